@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -76,10 +77,16 @@ func (a *app) start(ctx context.Context, c command, implied bool, given []argume
 			return usagef("the model's name after %s is empty; give one, or leave it out", c.name)
 		}
 	}
+	if has("--list-devices") {
+		c = command{name: "devices", action: a.devices}
+	}
 	job := c.name
 	if job == "bench" && has("--prompts") {
 		job = benchPrompts
 		a.sampling.Temperature, a.seeded = 0, true
+	}
+	if err := a.readEnvironment(job, given, operands); err != nil {
+		return err
 	}
 	if err := a.apply(given, job); err != nil {
 		return err
@@ -95,9 +102,12 @@ func (a *app) apply(given []argument, job string) error {
 	for _, g := range given {
 		if !g.group.appliesTo(job) {
 			a.notef("%s has no effect on %s; it is for %s", g.spelling, job, strings.Join(g.group.commands, ", "))
-		} else if err := g.flag.set(g.value); err != nil {
-			return usagef("%s %s: %w", g.spelling, abridge(g.value), err)
+		} else if err := a.explain(g.spelling, " "+abridge(g.value), g.flag.set(g.value)); err != nil {
+			return err
 		}
+	}
+	if a.hubFile != "" && a.config.Model == "" {
+		return usagef("--hf-file needs its repository; give -hf ORG/REPO")
 	}
 	if err := cmp.Or(a.sampling.Validate(), a.schema.check()); err != nil {
 		return usageError{err}
@@ -115,6 +125,20 @@ func (a *app) apply(given []argument, job string) error {
 	a.config.Once = job == "run"
 	a.config.Open, a.config.Progress = a.Open, a.showProgress
 	a.config.Notice, a.config.Device.Notice, a.config.Device.Progress = a.note, a.note, a.status
+	return nil
+}
+
+// explain turns what a setter returned for a flag or a variable into a note, or into an error that names it.
+func (a *app) explain(name, shownValue string, err error) error {
+	switch {
+	case err == nil:
+	case errors.As(err, new(noEffect)):
+		a.notef("%s has no effect: %v", name, err)
+	case errors.As(err, new(refusal)):
+		return usagef("%s is refused: %w", name, err)
+	default:
+		return usagef("%s%s: %w", name, shownValue, err)
+	}
 	return nil
 }
 

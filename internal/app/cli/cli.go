@@ -85,15 +85,16 @@ func (a *app) execute(ctx context.Context, args []string) (err error) {
 		}
 	}()
 	groups := a.flagGroups()
+	args = normalize(args, groups)
 	var given []argument
 	node := func(name string, c command) *urfave.Command {
 		return &urfave.Command{
 			Name: name, HideHelp: true, HideVersion: true,
 			Action: func(ctx context.Context, parsed *urfave.Command) error {
-				return a.start(ctx, c, parsed == parsed.Root(), given, parsed.Args().Slice())
+				return a.blameVariables(a.start(ctx, c, parsed == parsed.Root(), given, parsed.Args().Slice()))
 			},
 			OnUsageError: func(_ context.Context, _ *urfave.Command, err error, _ bool) error {
-				return explainParseError(err, groups)
+				return explainParseError(err, args, groups)
 			},
 			ExitErrHandler: func(context.Context, *urfave.Command, error) {},
 		}
@@ -103,7 +104,7 @@ func (a *app) execute(ctx context.Context, args []string) (err error) {
 	for _, c := range a.commands() {
 		root.Commands = append(root.Commands, node(c.name, c))
 	}
-	return root.Run(ctx, append([]string{a.Name}, joinModes(args, groups)...))
+	return root.Run(ctx, append([]string{a.Name}, args...))
 }
 
 // signalError is the cause of a command that a signal ended.

@@ -26,6 +26,9 @@ func (f flag) is(spelling string) bool { return slices.Contains(strings.Fields(f
 // modeValue marks a switch that on, off or auto may follow, as in llama.cpp's later releases.
 const modeValue = "[on|off|auto]"
 
+// pairValue marks a flag whose value may be two words.
+const pairValue = "A B"
+
 func (f flag) isSwitch() bool { return f.value == "" || f.value == modeValue }
 
 // flagGroup is some flags that the same commands use. Every command accepts every flag, wherever it stands, so that
@@ -84,22 +87,36 @@ func (*recorder) Get() any           { return nil }
 func (*recorder) PreParse() error    { return nil }
 func (*recorder) PostParse() error   { return nil }
 
-// joinModes turns "--color on" into "--color=on", since the parser gives a switch no word of its own.
-func joinModes(args []string, groups []flagGroup) (joined []string) {
-	var open flag // the flag whose value the next word may be
-	for _, arg := range args {
-		before := open
-		open = flag{}
-		switch {
-		case before.value == modeValue && slices.Contains([]string{"on", "off", "auto"}, arg):
-			joined[len(joined)-1] += "=" + arg
-			continue
-		case before.isSwitch() && strings.HasPrefix(arg, "-"):
-			open = findFlag(groups, strings.TrimLeft(arg, "-"))
+// normalize rewrites what llama.cpp takes and the parser does not: "--top_k" as "--top-k", "--color on" as
+// "--color=on", and a value of two words as one.
+func normalize(args []string, groups []flagGroup) (words []string) {
+	for len(args) > 0 && args[0] != "--" {
+		word := args[0]
+		args = args[1:]
+		spelling, _, joined := strings.Cut(word, "=")
+		dashed := strings.ReplaceAll(spelling, "_", "-")
+		var f flag
+		if strings.HasPrefix(word, "-") {
+			f = findFlag(groups, strings.TrimLeft(dashed, "-"))
 		}
-		joined = append(joined, arg)
+		if f.spellings != "" {
+			word = dashed + word[len(spelling):]
+		}
+		switch {
+		case joined || len(args) == 0:
+		case f.value == pairValue && len(args) > 1 && !strings.HasPrefix(args[1], "-"):
+			word, args = word+"="+args[0]+" "+args[1], args[2:]
+		case !f.isSwitch() || f.value == modeValue && isMode(args[0]):
+			word, args = word+"="+args[0], args[1:]
+		}
+		words = append(words, word)
 	}
-	return joined
+	return append(words, args...)
+}
+
+func isMode(word string) bool {
+	_, err := parseSwitch(word)
+	return err == nil || word == "auto"
 }
 
 // findFlag takes a name without its dashes, and returns the zero flag if there is none.
@@ -115,7 +132,7 @@ func findFlag(groups []flagGroup, name string) flag {
 }
 
 // explainParseError adds the cure to the parser's two complaints.
-func explainParseError(err error, groups []flagGroup) error {
+func explainParseError(err error, args []string, groups []flagGroup) error {
 	if spelling, ok := strings.CutPrefix(err.Error(), "flag needs an argument: "); ok {
 		return usagef("%s needs a value after it; see --help", spelling)
 	}
@@ -124,8 +141,10 @@ func explainParseError(err error, groups []flagGroup) error {
 		return usageError{err}
 	}
 	typed := "--" + name
-	if len(name) <= len("ngld") {
-		typed = "-" + name
+	for _, arg := range slices.Backward(args) {
+		if spelling, _, _ := strings.Cut(arg, "="); spelling == "-"+name || spelling == "--"+name {
+			typed = spelling
+		}
 	}
 	nearest := strings.TrimLeft(urfave.SuggestFlag(parserFlags(groups, nil), name, true), "-")
 	for spelling := range strings.FieldsSeq(findFlag(groups, nearest).spellings) {
@@ -148,11 +167,29 @@ func abridge(value string) string {
 
 func toggle(target *bool) func(string) error { return parsed(target, parseSwitch) }
 
+func toggleOff(target *bool) func(string) error {
+	return parsed(target, func(value string) (bool, error) {
+		on, err := parseSwitch(value)
+		return !on, err
+	})
+}
+
+// when acts if a switch is on.
+func when(act func()) func(string) error {
+	return func(value string) error {
+		on, err := parseSwitch(value)
+		if on {
+			act()
+		}
+		return err
+	}
+}
+
 func parseSwitch(value string) (bool, error) {
 	switch strings.ToLower(value) {
-	case "true", "on", "1":
+	case "true", "on", "1", "enabled":
 		return true, nil
-	case "false", "off", "0":
+	case "false", "off", "0", "disabled":
 		return false, nil
 	}
 	return false, errors.New("this flag is a switch; give it no value, or true or false")

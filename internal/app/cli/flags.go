@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"os"
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/decode/draft"
@@ -20,8 +21,10 @@ func (a *app) flagGroups() []flagGroup {
 	config, devices := &a.config, &a.config.Device
 	return []flagGroup{
 		{"Model", loading, []flag{
-			{"-m --model -hf --hf-repo", "MODEL", "a GGUF file, a Hugging Face folder or ORG/REPO, with a suffix such as " +
+			{"-m --model -hf -hfr --hf-repo", "MODEL", "a GGUF file, a Hugging Face folder or ORG/REPO, with a suffix such as " +
 				":Q8_0 to pick a file or quantize (default: a small chat model)", modelName(&config.Model)},
+			{"-hff --hf-file", "FILE", "", word(&a.hubFile)},
+			{"-hft --hf-token", "TOKEN", "", func(token string) error { return os.Setenv("HF_TOKEN", token) }},
 			{"--offline", "", "use only what is already downloaded", toggle(&config.Offline)},
 		}},
 		{"Prompt", []string{"run", "chat", "tokenize"}, []flag{
@@ -43,7 +46,7 @@ func (a *app) flagGroups() []flagGroup {
 		{"Prompt", decoding, []flag{
 			{"--chat-template-file", "FILE", "a Jinja template in place of the model's", word(&config.TemplateFile)},
 		}},
-		{"Prompt", talking, []flag{
+		{"Prompt", generating, []flag{
 			{"--chat-template-kwargs", "JSON", `variables for the template, such as {"enable_thinking":false}`, a.setKwargs},
 		}},
 		{"Prompt", []string{"tokenize"}, []flag{
@@ -79,12 +82,12 @@ func (a *app) flagGroups() []flagGroup {
 			{"--cpu-moe -cmoe", "", "keep all the experts of a mixture on the CPU", a.allExperts(&devices.CPUExperts)},
 			{"--n-cpu-moe -ncmoe", "N", "keep those of the first N layers there (default: as few as need be)", a.someExperts(&devices.CPUExperts)},
 			{"-sm --split-mode", "MODE", "how to use several devices: none, layer or row",
-				choice(&devices.SplitMode, map[string]string{"none": "none", "layer": "layer", "row": "row"})},
+				choice(&devices.SplitMode, map[string]string{"none": "none", "layer": "layer", "row": "row", "tensor": "row"})},
 			{"-ts --tensor-split", "3,1", "each device's share", word(&devices.TensorSplit)},
 		}},
 		{"Devices", decoding, []flag{
-			{"--device-draft -devd", "LIST", "the draft's devices (default: the target's)", word(&devices.DraftDevice)},
-			{"-ngld --gpu-layers-draft --n-gpu-layers-draft", "N", "the draft's layers on GPUs", layers(&devices.DraftLayers)},
+			{"--device-draft -devd --spec-draft-device", "LIST", "the draft's devices (default: the target's)", word(&devices.DraftDevice)},
+			{"-ngld --gpu-layers-draft --n-gpu-layers-draft --spec-draft-ngl", "N", "the draft's layers on GPUs", layers(&devices.DraftLayers)},
 			{"--cpu-moe-draft -cmoed --spec-draft-cpu-moe", "", "--cpu-moe for the draft", a.allExperts(&devices.DraftCPUExperts)},
 			{"--n-cpu-moe-draft -ncmoed --spec-draft-n-cpu-moe --spec-draft-ncmoe", "N", "--n-cpu-moe for the draft",
 				a.someExperts(&devices.DraftCPUExperts)},
@@ -110,7 +113,7 @@ func (a *app) flagGroups() []flagGroup {
 		{"Output", []string{"check"}, []flag{
 			{"--report", "FILE", "also write a report to send us, in Markdown: drivers, limits, each op's verdict and speeds", a.setReportFile},
 		}},
-		{"Server", []string{"serve"}, a.serverFlags()},
+		{"Server", []string{"serve"}, slices.Concat(a.serverFlags(), a.reasoningFlags(), a.logFlags())},
 		{"Benchmarks", []string{"bench"}, a.benchFlags()},
 		{"Benchmarks", []string{benchPrompts}, a.promptBenchFlags()},
 		{"MLC-LLM's spellings", generating, a.mlcFlags()},
@@ -118,8 +121,9 @@ func (a *app) flagGroups() []flagGroup {
 			{"--mode", "MODE", "the default of -np: interactive (1), local (4) or server",
 				choice(&a.modeParallel, map[string]int{"interactive": 1, "local": 4, "server": 0})},
 		}},
-		{"General", all, append(a.needlessFlags(),
-			flag{"-h --help", "", "show this help", nil},
+		{"General", all, append(unsupportedFlags(),
+			flag{"--list-devices", "", "", func(string) error { return nil }},
+			flag{"-h --help --usage", "", "show this help", nil},
 			flag{"--version", "", "show the version", nil},
 		)},
 	}
@@ -159,40 +163,12 @@ func (a *app) samplingFlags() []flag {
 func (a *app) draftFlags() []flag {
 	s := &a.config.Speculation
 	return []flag{
-		{"-md --model-draft --spec-draft-model -hfd", "MODEL", "a draft model or head, or auto for the one known for the model", modelName(&a.config.Draft)},
+		{"-md --model-draft --spec-draft-model -hfd -hfrd --hf-repo-draft --spec-draft-hf", "MODEL", "a draft model or head, or auto for the one known for the model", modelName(&a.config.Draft)},
 		{"--spec-type", "LIST", "auto (default), none, draft, ngram, recycle, suffix, prediction, medusa, eagle, eagle3, dflash, mtp",
 			parsed(&s.Kinds, draft.ParseKinds)},
 		{"--draft --draft-max --draft-n --spec-draft-n-max", "N", "the greatest depth; 0 is off", a.setDepth},
 		{"--draft-width", "W", "the most children of a node", integer(&s.Width, 1)},
 		{"--draft-fixed", "", "always draft that much, whatever it costs (width 1 unless given)", toggle(&s.Fixed)},
-		{"-cd --ctx-size-draft", "N", "the draft's context (default: the target's)", integer(&a.config.DraftContext, 0)},
+		{"-cd --ctx-size-draft --spec-draft-ctx-size", "N", "the draft's context (default: the target's)", integer(&a.config.DraftContext, 0)},
 	}
-}
-
-// needlessFlags are common in llama.cpp's command lines, and have nothing to do here.
-func (a *app) needlessFlags() (flags []flag) {
-	for _, f := range []struct{ spellings, value, reason string }{
-		{"--flash-attn -fa", modeValue, "attention has one form, so that results never vary"},
-		{"--cache-type-k -ctk", "TYPE", "the cache is always F16"},
-		{"--cache-type-v -ctv", "TYPE", "the cache is always F16"},
-		{"--threads-batch -tb", "N", "-t sets the threads of every pass"},
-		{"--threads-draft -td", "N", "-t sets the threads of every pass"},
-		{"--draft-min --spec-draft-n-min", "N", "the draft's size is chosen by the clock; see --draft-fixed"},
-		{"--draft-p-min --spec-draft-p-min", "X", "the draft's size is chosen by the clock; see --draft-fixed"},
-		{"--no-mmap", "", "weights are read once, into the layout that the kernels use"},
-		{"--mlock", "", "memory is never locked"},
-		{"--no-warmup", "", "there is no warm-up run to skip"},
-		{"--jinja", "", "the model's Jinja template is always used"},
-		{"--no-display-prompt", "", "the prompt is never printed"},
-		{"--no-escape", "", "text is taken as typed unless -e is given"},
-		{"--single-turn -st", "", "run answers once, and chat holds a conversation"},
-		{"--conversation -cnv", "", "run answers once, and chat holds a conversation"},
-		{"--no-context-shift", "", "the context is never shifted"},
-		{"--cont-batching -cb", "", "the server always batches"},
-		{"--metrics", "", "the server always has /metrics"},
-		{"--ids", "", "tokenize always prints ids"},
-	} {
-		flags = append(flags, flag{f.spellings, f.value, "", a.noEffect(f.spellings, f.reason)})
-	}
-	return flags
 }

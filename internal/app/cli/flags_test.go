@@ -116,7 +116,8 @@ func TestTheMostExpertsAskedForStayOnTheCPU(t *testing.T) {
 func TestABadCommandLineNamesItsFault(t *testing.T) {
 	model := tinyModel(t)
 	for flags, mention := range map[string]string{
-		"--tmep 1": "did you mean --temp?", "--top_k 1": "did you mean --top-k?", "--frobnicate": "no flag --frobnicate",
+		"--tmep 1": "did you mean --temp?", "--top_kk 1": "did you mean --top-k?", "--frobnicate": "no flag --frobnicate",
+		"--kep 1": "no flag --kep;", "-frobnicate=secret": "no flag -frobnicate;", "--no_such": "no flag --no_such;",
 		"-n": "-n needs a value", "-n many": `-n "many"`, "-c -5": `-c "-5"`, "-t 99999": "-t", "-b 0": "-b",
 		"--temp 0,5": "--temp", "--temp NaN": "--temp", "--top-p 2": "--top-p", "-s -2": "-s", "--json=maybe": "--json",
 		"-l 5": "15043+1", "-l 999999+1": "999999", "--samplers best": "best", "--spec-type fast": "fast",

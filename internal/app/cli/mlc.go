@@ -19,7 +19,7 @@ func (a *app) mlcFlags() []flag {
 		{"--overrides", "KEY=N;...", "spec_draft_length, spec_tree_width, max_num_sequence, context_window_size, " +
 			"prefill_chunk_size", a.setOverrides},
 		{"--model-lib", "LIB", "not needed: the kernels are built in",
-			a.noEffect("--model-lib", "a model library is not needed, since the kernels are built in")},
+			func(string) error { return noEffect("a model library is not needed, since the kernels are built in") }},
 	}
 }
 

@@ -15,12 +15,14 @@ import (
 	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/internal/model/synth"
 	"github.com/lockstep/lockstep/internal/numeric/quant"
+	"github.com/lockstep/lockstep/internal/testing/environment"
 )
 
 var program = cli.Program{Name: "ref", Open: device.OpenCPU}
 
-// TestMain keeps the tests out of the user's cache.
+// TestMain keeps the tests out of the user's cache and variables.
 func TestMain(m *testing.M) {
+	environment.Clear()
 	cache, err := os.MkdirTemp("", "lockstep")
 	if err = errors.Join(err, os.Setenv("LOCKSTEP_CACHE", cache)); err != nil {
 		panic(err)
@@ -29,10 +31,9 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// tinyModel writes a random model, and keeps the test away from the hub and the user's settings.
+// tinyModel writes a random model, and keeps the test away from the hub.
 func tinyModel(t *testing.T) string {
 	t.Setenv("HF_HUB_OFFLINE", "1")
-	t.Setenv("LOCKSTEP_API_KEY", "")
 	shape := synth.Tiny("llama")
 	shape.Layers = 1
 	m := synth.New(shape, synth.Options{Seed: 1, Formats: synth.Uniform(quant.Q8_0)})

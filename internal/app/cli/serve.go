@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"math"
 	"net"
 	"net/url"
 	"os"
@@ -18,24 +20,58 @@ import (
 	"github.com/lockstep/lockstep/internal/file/textfile"
 )
 
-const apiKeyVariable = "LOCKSTEP_API_KEY"
-
 func (a *app) serverFlags() []flag {
 	c := &a.server
 	return []flag{
-		{"--host", "HOST", "the address to listen on (default 127.0.0.1)", word(&a.host)},
+		{"--host", "HOST", "the address to listen on (default 127.0.0.1)", parsed(&a.host, parseHost)},
 		{"--port", "N", "(default 8080; 0 picks a free one)",
 			parsed(&a.port, func(value string) (int, error) { return parseInteger(value, 0, 65535) })},
-		{"-np --parallel", "N", "replies generated at once (default 8)", integer(&a.config.Parallel, 1)},
+		{"-np --parallel", "N", "replies generated at once (default 8)", a.setParallel},
 		{"--max-requests", "N", "requests running or waiting, beyond which the answer is 429 (default 64)",
 			integer(&c.MaxRequests, 1)},
-		{"--api-key", "KEY", "require this key (repeatable; default $" + apiKeyVariable + ")", a.addKey},
+		{"--api-key", "KEY", "require this key (repeatable; default $" + ownKeyVariable + ")", a.addKey},
 		{"--api-key-file", "FILE", "the same, for each line of a file; keys share no cached prompt or draft", a.readKeys},
 		{"--alias -a", "NAME", "the model's name in the API", word(&c.Alias)},
 		{"--allow-origin", "ORIGIN", "let pages from this origin call the API (repeatable), or *", a.allowOrigin},
 		{"--allow-host", "NAME", "answer to this domain name too (repeatable), or *", words(&c.Hosts)},
-		{"--drain", "SECONDS", "how long replies may go on after SIGTERM (default 5)", parsed(&c.Drain, parseSeconds)},
+		{"--drain", "SECONDS", "how long replies may go on after SIGTERM (default 5)", parsed(&c.Drain, seconds(0, 24*60*60))},
+		{"--timeout -to", "SECONDS", "how long a client may take to send its request, or to take one write (default 30)",
+			parsed(&c.ClientTimeout, seconds(1, math.MaxInt32))},
+		{"--no-webui --no-ui", "", "serve no chat page", toggle(&c.NoPage)},
+		{"--webui --ui", "", "", toggleOff(&c.NoPage)},
+		{"--cors-origins", "LIST", "", a.allowOrigins},
 	}
+}
+
+func (a *app) logFlags() []flag {
+	return []flag{
+		{"-v --verbose --log-verbose", "", "log GET requests too", when(func() { a.logLevel = slog.LevelDebug })},
+		{"--log-disable", "", "log nothing", when(func() { a.logLevel = math.MaxInt })},
+		{"-lv --verbosity --log-verbosity", "N", "", parsed(&a.logLevel, parseVerbosity)},
+		{"--log-file", "FILE", "", word(&a.logFile)},
+	}
+}
+
+// parseVerbosity reads llama.cpp's scale.
+func parseVerbosity(value string) (slog.Level, error) {
+	levels := []slog.Level{slog.LevelError, slog.LevelError, slog.LevelWarn, slog.LevelInfo, slog.LevelDebug}
+	n, err := parseInteger(value, 0, math.MaxInt32)
+	return levels[min(n, len(levels)-1)], err
+}
+
+func parseHost(value string) (string, error) {
+	if strings.Contains(value, ",") || strings.HasSuffix(value, ".sock") {
+		return "", errors.New("the server listens on one TCP address; give one, such as 127.0.0.1")
+	}
+	return parseWord(value)
+}
+
+func (s *settings) setParallel(value string) error {
+	if value == "-1" { // llama.cpp's word for the default
+		s.config.Parallel = 0
+		return nil
+	}
+	return integer(&s.config.Parallel, 1)(value)
 }
 
 // addKey takes a comma as part of the key, unlike llama.cpp: to split a key would let in whoever guessed a piece.
@@ -72,9 +108,24 @@ func (a *app) allowOrigin(value string) error {
 	return nil
 }
 
-func parseSeconds(value string) (time.Duration, error) {
-	seconds, err := parseInteger(value, 0, 24*60*60)
-	return time.Duration(seconds) * time.Second, err
+// allowOrigins takes llama.cpp's list, in which localhost means no origin but the server's own.
+func (a *app) allowOrigins(list string) error {
+	for origin := range strings.SplitSeq(list, ",") {
+		if origin = strings.TrimSpace(origin); origin == "localhost" {
+			continue
+		}
+		if err := a.allowOrigin(origin); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func seconds(least, most int) func(string) (time.Duration, error) {
+	return func(value string) (time.Duration, error) {
+		n, err := parseInteger(value, least, most)
+		return time.Duration(n) * time.Second, err
+	}
 }
 
 // serve takes its port before it loads the model, so that a port in use is a quick failure.
@@ -82,12 +133,19 @@ func (a *app) serve(ctx context.Context) error {
 	config := a.server
 	config.Defaults = server.Defaults{
 		Sampling: a.sampling, Seeded: a.seeded, MaxTokens: a.maxTokens, Stop: a.stop, System: a.system,
+		Kwargs: a.kwargs, RawReasoning: a.rawReasoning,
 	}
-	config.Log = slog.New(slog.NewJSONHandler(a.Stderr, nil))
+	log := a.Stderr
+	if a.logFile != "" {
+		file, err := os.OpenFile(a.logFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+		if err != nil {
+			return fmt.Errorf("--log-file: %w; name a file that can be written", err)
+		}
+		defer file.Close()
+		log = io.MultiWriter(file, log)
+	}
+	config.Log = slog.New(slog.NewJSONHandler(log, &slog.HandlerOptions{Level: a.logLevel}))
 	config.Hosts = append(config.Hosts, a.host)
-	if key := os.Getenv(apiKeyVariable); key != "" && config.APIKeys == nil {
-		config.APIKeys = []string{key}
-	}
 	address := net.JoinHostPort(strings.Trim(a.host, "[]"), strconv.Itoa(a.port))
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
@@ -102,6 +160,9 @@ func (a *app) serve(ctx context.Context) error {
 		return err
 	}
 	defer r.Close()
+	if err := a.tryKwargs(r); err != nil {
+		return err
+	}
 	s := server.New(r, config)
 	a.notef("serving %s on %s at http://%s", cmp.Or(config.Alias, r.Name), r.Device(), listener.Addr())
 	return s.Serve(ctx, listener)

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
+	"maps"
 	"math"
 	"regexp"
 	"strconv"
@@ -23,6 +25,7 @@ import (
 // settings is what the flags say.
 type settings struct {
 	config       runner.Config
+	hubFile      string
 	microBatch   int
 	noDrafts     bool // --draft 0
 	noDraftCache bool
@@ -52,7 +55,12 @@ type settings struct {
 	host         string
 	port         int
 	server       server.Config
-	modeParallel int // the default that --mode gives -np
+	modeParallel int            // the default that --mode gives -np
+	reasoning    map[string]any // variables for the template, from the reasoning flags
+	rawReasoning bool
+	logLevel     slog.Level
+	logFile      string
+	variables    []variable // those of llama.cpp's that took effect
 
 	kernelBench bench.Options
 	promptBench specbench.Options
@@ -73,7 +81,10 @@ func (s schemaSource) check() error {
 }
 
 func defaultSettings() settings {
-	return settings{sampling: sample.Defaults(), maxTokens: -1, host: "127.0.0.1", port: 8080, server: server.DefaultConfig()}
+	return settings{
+		sampling: sample.Defaults(), maxTokens: -1,
+		host: "127.0.0.1", port: 8080, server: server.DefaultConfig(), reasoning: map[string]any{},
+	}
 }
 
 // resolve settles what depends on several flags, whatever their order.
@@ -87,6 +98,11 @@ func (s *settings) resolve() {
 	if s.config.Parallel == 0 {
 		s.config.Parallel = s.modeParallel
 	}
+	if s.hubFile != "" {
+		repository, _, _ := strings.Cut(s.config.Model, ":")
+		s.config.Model = repository + ":" + s.hubFile
+	}
+	s.kwargs = s.kwargsWith(s.reasoning)
 	if s.noDrafts {
 		s.config.Speculation.Kinds = []draft.Kind{draft.None}
 	}
@@ -109,13 +125,6 @@ func (a *app) readEscapes() {
 
 func unescape(text string) string {
 	return strings.NewReplacer(`\n`, "\n", `\r`, "\r", `\t`, "\t", `\"`, `"`, `\'`, `'`, `\\`, `\`).Replace(text)
-}
-
-func (a *app) noEffect(spellings, reason string) func(string) error {
-	return func(string) error {
-		a.notef("%s has no effect: %s", strings.ReplaceAll(spellings, " ", "/"), reason)
-		return nil
-	}
 }
 
 func modelName(target *string) func(string) error {
@@ -142,13 +151,7 @@ func layers(target **int) func(string) error {
 }
 
 func (a *app) allExperts(target **int) func(string) error {
-	return func(value string) error {
-		on, err := parseSwitch(value)
-		if on {
-			a.keepExperts(target, device.AllLayers)
-		}
-		return err
-	}
+	return when(func() { a.keepExperts(target, device.AllLayers) })
 }
 
 func (a *app) someExperts(target **int) func(string) error {
@@ -244,7 +247,10 @@ func (s *settings) readSystem(path string) error {
 
 func (s *settings) setKwargs(value string) error {
 	s.kwargs = json.RawMessage(value)
-	return textfile.ParseJSON("the value", value, new(map[string]json.RawMessage))
+	var kwargs map[string]json.RawMessage
+	err := textfile.ParseJSON("the value", value, &kwargs)
+	maps.DeleteFunc(s.reasoning, func(name string, _ any) bool { return kwargs[name] != nil }) // the later flag holds
+	return err
 }
 
 // setSchema takes a schema in place, or else the name of its file.
