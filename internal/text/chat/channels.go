@@ -46,6 +46,9 @@ type channelReader struct {
 	written [Arguments]bool // whether a field has any
 	shown   DeltaKind       // the field that Show is in
 
+	callee    string // of a body that is arguments, which are held until it ends
+	arguments []byte
+
 	final, json     bool // the body is in that channel; it is arguments, or an answer that starts as JSON does
 	quoted, escaped bool // it has stopped inside a JSON string, where a mark is only text; and after a backslash
 }
@@ -97,8 +100,7 @@ func (p *Parser) openBody(h header) {
 		p.field = Reasoning
 	}
 	if name := p.callee(h); name != "" {
-		p.calls, p.field = p.calls+1, Arguments
-		p.write(CallName, name)
+		r.callee, r.arguments, p.field = name, nil, Arguments
 	} else if h.recipient != "" && h.channel != "final" {
 		p.writeInChannel("to=" + h.recipient + " ")
 	}
@@ -110,10 +112,24 @@ func (p *Parser) closeMessage() {
 	if h := readHeader(r.header); h.rest != "" {
 		p.openBody(h)
 	}
-	if r.inBody && r.fresh && p.field == Arguments {
-		p.write(Arguments, "{}")
+	if r.inBody && p.field == Arguments {
+		p.closeChannelCall()
 	}
 	r.header, r.inBody = "", false
+}
+
+func (p *Parser) closeChannelCall() {
+	r := p.channels
+	arguments := string(r.arguments)
+	if arguments == "" && p.tools.satisfied(r.callee, nil) {
+		arguments = "{}"
+	}
+	if isJSONObject(arguments) {
+		p.writeCall(ToolCall{Name: r.callee, Arguments: arguments})
+		return
+	}
+	p.field, r.fresh = Content, true
+	p.writeInChannel("to=" + functions + r.callee + " " + arguments)
 }
 
 // writeInChannel adds to the header or the body. A blank line parts the messages of one field.
@@ -134,8 +150,11 @@ func (p *Parser) writeInChannel(text string) {
 			}
 			r.written[p.field] = true
 		}
-		r.fresh = false
-		p.write(p.field, text)
+		if r.fresh = false; p.field == Arguments {
+			r.arguments = append(r.arguments, text...)
+		} else {
+			p.write(p.field, text)
+		}
 	default:
 		if r.header += text; len(r.header) > longestHeader {
 			p.openBody(readHeader(r.header))

@@ -13,39 +13,21 @@ import (
 // result to be the latest call's, and has one place for a call's reasoning and its preamble.
 func inChannels(messages []Message) (arranged []Message) {
 	var system []string
-	for rest := slices.Clone(messages); len(rest) > 0; {
-		m := rest[0]
-		rest = rest[1:]
-		switch {
-		case m.Role == "system" || m.Role == "developer":
+	for _, m := range messages {
+		if m.Role == "system" || m.Role == "developer" {
 			system = append(system, m.Content)
-		case len(m.ToolCalls) == 0:
-			arranged = append(arranged, m)
-		default:
-			thinking := strings.Trim(m.Reasoning+"\n\n"+m.Content, "\n")
-			for _, call := range m.ToolCalls {
-				arranged, thinking = append(arranged, Message{Role: m.Role, Reasoning: thinking, ToolCalls: []ToolCall{call}}), ""
-				if i := resultOf(call, rest); i >= 0 {
-					arranged = append(arranged, rest[i])
-					rest = slices.Delete(rest, i, i+1)
-				}
-			}
+			continue
 		}
+		if len(m.ToolCalls) > 0 {
+			m = Message{Role: m.Role, Reasoning: strings.Trim(m.Reasoning+"\n\n"+m.Content, "\n"), ToolCalls: m.ToolCalls}
+		}
+		arranged = append(arranged, m)
 	}
+	arranged = oneCallEach(arranged)
 	if system != nil {
 		arranged = slices.Insert(arranged, 0, Message{Role: "system", Content: strings.Join(system, "\n\n")})
 	}
 	return arranged
-}
-
-// resultOf finds a call's result among those that some messages start with, or returns −1.
-func resultOf(call ToolCall, messages []Message) int {
-	for i := 0; i < len(messages) && messages[i].Role == "tool"; i++ {
-		if id := messages[i].ToolCallID; id == call.ID || id == "" || call.ID == "" {
-			return i
-		}
-	}
-	return -1
 }
 
 // fitChannels gives a template's variables the form that one for channels needs.

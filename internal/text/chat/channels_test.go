@@ -46,7 +46,7 @@ func TestChannels(t *testing.T) {
 		// Cut short.
 		{analysis + "So <|en", "", "So <|en", nil},
 		{analysis + "So." + next + "<|channel|>fin", "", "So.", nil},
-		{`<|channel|>commentary to=functions.g<|message|>{"x`, "", "", []ToolCall{{Name: "g", Arguments: `{"x`}}},
+		{`<|channel|>commentary to=functions.g<|message|>{"x`, `to=functions.g {"x`, "", nil},
 
 		// Malformed.
 		{"Just text, to=5.", "Just text, to=5.", "", nil},

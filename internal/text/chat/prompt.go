@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -20,6 +21,20 @@ type Message struct {
 	ToolCalls  []ToolCall // of an assistant
 	ToolCallID string     // of a tool's result
 	Name       string
+
+	written jinja.Text // Content, where Lockstep has added text of its own
+}
+
+func (m Message) text() jinja.Text {
+	if m.written.String() != "" {
+		return m.written
+	}
+	return jinja.Foreign(m.Content)
+}
+
+func (m *Message) setText(parts ...jinja.Text) {
+	m.written = jinja.Concat(parts...)
+	m.Content = m.written.String()
 }
 
 // ToolCall is a model's call of a function.
@@ -48,6 +63,9 @@ type Prompt struct {
 	Header    string // with channels, as much of a message's header as the reply starts after
 	// Marks are the control tokens that a Parser must see by name, which a decoder would otherwise leave out.
 	Marks []int32
+
+	tools   json.RawMessage
+	resumed bool // the reasoning has text already
 }
 
 // defaultNow is the date that templates see. The clock would make a reply differ from day to day and between
@@ -63,18 +81,21 @@ func (t *Template) Encode(vocabulary *tokenizer.Tokenizer, request Request) (Pro
 	if err != nil {
 		return Prompt{}, err
 	}
-	prompt := Prompt{Text: text.String()}
+	l, prompt := t.learnt(), Prompt{Text: text.String(), tools: request.Tools}
+	format := l.formatFor(len(request.Tools) > 0)
 	var parts []tokenizer.Part
 	for part, own := range text.Runs() {
 		parts = append(parts, tokenizer.Part{Text: part, Control: own})
-		prompt.Reasoning = own && t.format.Reasoning.Known() && strings.HasSuffix(strings.TrimSpace(part), t.format.Reasoning.Start)
+		prompt.Reasoning = own && format.Reasoning.Known() && strings.HasSuffix(strings.TrimSpace(part), format.Reasoning.Start)
 	}
-	if t.format.Channels.Known() {
+	if l.channels {
 		prompt.Header = openHeader(text)
+	} else if thought, open := l.openThought(request); open {
+		prompt.Reasoning, prompt.resumed = true, !isBlank(thought)
 	}
-	marks := []string{t.format.Reasoning.Start, t.format.Reasoning.End}
+	marks := []string{format.Reasoning.Start, format.Reasoning.End, format.answerStart, format.answerEnd}
 	if len(request.Tools) > 0 {
-		marks = append(marks, t.format.Calls.Prefix, t.format.Calls.Infix, t.format.Calls.Suffix)
+		marks = append(marks, format.Calls.texts()...)
 	}
 	prompt.Marks = silentTokens(vocabulary, marks)
 	prompt.Tokens = vocabulary.EncodeParts(parts, true)
@@ -93,22 +114,40 @@ func silentTokens(vocabulary *tokenizer.Tokenizer, texts []string) (ids []int32)
 	return ids
 }
 
-// CallID makes a call's id, in a form that the template takes back, from a hash of 32 bytes.
-func (t *Template) CallID(hash []byte) string { return fmt.Sprintf("call_%x", hash[:12]) }
-
 func (t *Template) render(request Request, bos, eos string) (jinja.Text, error) {
-	variables, now, err := t.variables(request, bos, eos)
+	l := t.learnt()
+	thought, open := l.openThought(request)
+	if open {
+		request.Messages, request.Continue, request.NoGenerationPrompt = request.Messages[:len(request.Messages)-1], false, false
+	}
+	request, err := l.fit(request)
+	if err != nil {
+		return jinja.Text{}, err
+	}
+	text, err := t.renderAs(l.habits, request, bos, eos)
+	if open && err == nil {
+		text = l.resume(text, thought)
+	}
+	return text, err
+}
+
+func (t *Template) renderAs(h habits, request Request, bos, eos string) (jinja.Text, error) {
+	variables, now, err := t.variables(h, request, bos, eos)
 	if err != nil {
 		return jinja.Text{}, err
 	}
 	template := t.plain
-	if variables["tools"] != nil {
-		if template = t.withTools; !template.Mentions("tools") {
-			return jinja.Text{}, errors.New("the model's chat template has no place for tools; " +
-				"leave them out, or give another template with --chat-template-file")
-		}
+	tools, hasTools := variables["tools"].([]any)
+	if hasTools {
+		template = t.withTools
 	}
 	text, err := template.Render(variables, now)
+	if err != nil && hasTools {
+		completeTools(tools)
+		if second, secondErr := template.Render(variables, now); secondErr == nil {
+			text, err = second, nil
+		}
+	}
 	if failure, ok := errors.AsType[*jinja.Error](err); ok && failure.Raised {
 		return text, fmt.Errorf("the model's chat template refuses this conversation: %w", err)
 	}
@@ -125,18 +164,9 @@ func (t *Template) render(request Request, bos, eos string) (jinja.Text, error) 
 	return text, nil
 }
 
-// readsOnlyParts reports whether the template drops a message unless its content
-// is a list of parts, as those of many multimodal models do.
-func (t Template) readsOnlyParts() bool {
-	shows := func(inParts bool) bool {
-		t.wantsParts = inParts
-		text, err := t.render(Request{Messages: []Message{{Role: "user", Content: endOfContent}}}, "", "")
-		return err == nil && strings.Contains(text.String(), endOfContent)
-	}
-	return !shows(false) && shows(true)
-}
+const badTools = "tools must be a JSON list"
 
-func (t *Template) variables(r Request, bos, eos string) (variables map[string]any, now time.Time, err error) {
+func (t *Template) variables(h habits, r Request, bos, eos string) (variables map[string]any, now time.Time, err error) {
 	if len(r.Messages) == 0 {
 		return nil, now, errors.New("the conversation has no messages")
 	}
@@ -144,20 +174,21 @@ func (t *Template) variables(r Request, bos, eos string) (variables map[string]a
 	if err != nil {
 		return nil, now, err
 	}
-	tools, err := optionalJSON(r.Tools, []any{}, "tools must be a JSON list")
+	tools, err := optionalJSON(r.Tools, []any{}, badTools)
 	if err != nil {
 		return nil, now, err
 	}
 	if r.Continue {
 		r.Messages = slices.Clone(r.Messages)
-		r.Messages[len(r.Messages)-1].Content += endOfContent
+		last := &r.Messages[len(r.Messages)-1]
+		last.setText(last.text(), jinja.Foreign(endOfContent))
 	}
-	if t.format.Channels.Known() {
+	if h.channels {
 		r.Messages = inChannels(r.Messages)
 	}
 	messages := make([]any, len(r.Messages))
 	for i, message := range r.Messages {
-		messages[i] = message.value(t.wantsParts)
+		messages[i] = message.value(h)
 	}
 	variables = map[string]any{
 		"messages": messages, "tools": nil, "add_generation_prompt": !r.NoGenerationPrompt && !r.Continue,
@@ -173,13 +204,17 @@ func (t *Template) variables(r Request, bos, eos string) (variables map[string]a
 		}
 		extra[name] = variables[name]
 	}
-	if _, given := extra["documents"]; !given {
-		extra["documents"] = nil
-	}
-	if now, err = parseNow(extra["now"]); err == nil && t.format.Channels.Known() {
+	if now, err = parseNow(extra["now"]); err == nil && h.channels {
 		err = t.fitChannels(extra)
 	}
-	return extra, now, err
+	defaults := map[string]any{"documents": nil}
+	if h.textTools {
+		defaults[h.toolsVariable], defaults["datetime"] = jinja.Foreign(string(r.Tools)), jinja.Own(now.Format("Jan 2 2006"))
+	} else if h.toolsVariable != "" && len(tools) > 0 {
+		defaults[h.toolsVariable] = tools
+	}
+	maps.Copy(defaults, extra)
+	return defaults, now, err
 }
 
 // optionalJSON reads JSON of one type. Nothing, or null, gives the empty value.
@@ -217,39 +252,46 @@ func parseNow(value any) (time.Time, error) {
 var roles = []string{"system", "user", "assistant", "tool", "ipython"}
 
 // value leaves out the keys that are empty, since templates ask whether a key is there.
-func (m Message) value(inParts bool) *jinja.Dict {
+func (m Message) value(h habits) *jinja.Dict {
 	role := jinja.Foreign(m.Role)
 	if m.Role == "developer" {
 		role = jinja.Own("system")
 	} else if slices.Contains(roles, m.Role) {
 		role = jinja.Own(m.Role)
 	}
-	var content any = jinja.Foreign(m.Content)
-	if inParts {
+	var content any = m.text()
+	if h.nullContent && m.Content == "" && len(m.ToolCalls) > 0 {
+		content = nil
+	} else if h.wantsParts {
 		content = []any{new(jinja.Dict).Set("type", jinja.Own("text")).Set("text", content)}
 	}
 	d := new(jinja.Dict).Set("role", role).Set("content", content)
-	setIfAny(d, "reasoning_content", m.Reasoning)
+	if m.Reasoning != "" || h.wantsReasoning && m.Role == "assistant" {
+		d.Set("reasoning_content", jinja.Foreign(m.Reasoning))
+	}
 	if len(m.ToolCalls) > 0 {
 		calls := make([]any, len(m.ToolCalls))
 		for i, call := range m.ToolCalls {
-			calls[i] = call.value()
+			calls[i] = call.value(h)
 		}
 		d.Set("tool_calls", calls)
+	}
+	if m.Role == "tool" {
+		m.ToolCallID = h.id(m.ToolCallID)
 	}
 	setIfAny(d, "tool_call_id", m.ToolCallID)
 	setIfAny(d, "name", m.Name)
 	return d
 }
 
-// value gives the arguments as an object, which templates expect. If a model wrote broken ones, they stay a string.
-func (c ToolCall) value() *jinja.Dict {
+// value gives the arguments as an object, which most templates expect. If a model wrote broken ones, they stay a string.
+func (c ToolCall) value(h habits) *jinja.Dict {
 	var arguments any = jinja.Foreign(c.Arguments)
-	if object, err := optionalJSON([]byte(c.Arguments), &jinja.Dict{}, ""); err == nil {
+	if object, err := optionalJSON([]byte(c.Arguments), &jinja.Dict{}, ""); err == nil && !h.textArguments {
 		arguments = object
 	}
 	d := new(jinja.Dict)
-	setIfAny(d, "id", c.ID)
+	setIfAny(d, "id", h.id(c.ID))
 	return d.Set("type", jinja.Own("function")).
 		Set("function", new(jinja.Dict).Set("name", jinja.Foreign(c.Name)).Set("arguments", arguments))
 }

@@ -69,9 +69,10 @@ func TestTemplatesMatchTransformers(t *testing.T) {
 		t.Run(filepath.Base(expected.Path), func(t *testing.T) {
 			template, err := ReadFile(filepath.Join(filepath.Dir(casesPath), expected.Path))
 			require.NoError(t, err)
+			l := template.learnt()
 			for i, want := range expected.Texts {
-				text, err := template.render(c.Requests[i].request(), "<s>", "</s>")
-				if want == nil || c.Requests[i].Tools != nil && !template.withTools.Mentions("tools") {
+				text, err := template.renderAs(habits{wantsParts: l.wantsParts, channels: l.channels}, c.Requests[i].request(), "<s>", "</s>")
+				if want == nil {
 					assert.Error(t, err, "request %d", i)
 				} else if assert.NoError(t, err, "request %d", i) {
 					assert.Equal(t, *want, text.String(), "request %d", i)
@@ -212,7 +213,6 @@ func TestBadRequestsAreNamed(t *testing.T) {
 		"has no messages":                       {},
 		"refuses this conversation: Be polite.": ask("no"),
 		"t.jinja: the chat template failed":     ask("a"),
-		"has no place for tools":                {Messages: two, Tools: []byte(`[{}]`)},
 		"tools must be a JSON list":             {Messages: two, Tools: []byte(`{}`)},
 		"must be a JSON object: ":               {Messages: two, Kwargs: []byte(strings.Repeat("[", 1e5))},
 		`cannot set "messages"`:                 {Messages: two, Kwargs: []byte(`{"messages": []}`)},

@@ -1,9 +1,10 @@
 package chat
 
 import (
-	"slices"
+	"encoding/json"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // DeltaKind says what a Delta adds to.
@@ -14,7 +15,7 @@ const (
 	Content   DeltaKind = iota
 	Reasoning           // what lies between the marks of a ReasoningFormat, or in the channel of analysis
 	CallName            // starts a tool call; the text is the function's whole name
-	Arguments           // of the latest call
+	Arguments           // all those of the latest call, as a JSON object
 )
 
 // Delta is a piece of a reply.
@@ -26,26 +27,30 @@ type Delta struct {
 
 // ParserOptions describe the request that a reply answers.
 type ParserOptions struct {
-	Tools       bool   // it offered tools; otherwise what looks like a call is content
-	InReasoning bool   // the Reasoning of its Prompt
-	Header      string // likewise
+	Tools       bool            // it offered tools; otherwise what looks like a call is content
+	Schemas     json.RawMessage // its Tools, which give the types of arguments that have no quotes
+	InReasoning bool            // the Reasoning of its Prompt
+	Resumed     bool            // that reasoning has text already, so white space at the reply's start counts
+	Header      string          // the Header of its Prompt
 }
 
 // Parser splits a reply into content, reasoning and tool calls as it is generated. It reads one character at a
 // time, so the result cannot depend on how the text was chunked. The white space around reasoning and calls is
-// dropped, and whatever turns out to be no call stays content.
+// dropped. A call is handed out once it is whole and valid, and whatever turns out to be no call stays text.
 type Parser struct {
 	format Format
+	reply  strings.Builder
+	at     int // the reply from here on may yet be a mark or a call
+	ended  bool
 
 	field    DeltaKind // where plain text goes
 	begun    bool      // content, reasoning or a call has begun
 	hasText  bool      // there has been content
 	trimming bool      // a mark has just passed, and the white space after it is dropped
 	space    []byte    // white space, held back in case a mark follows
-	partial  string    // the start of what may be a mark
-	call     *callReader
 	calls    int
 	channels *channelReader // nil unless the format has them
+	callState
 
 	pieces   []piece
 	released int // how many pieces have been handed out
@@ -61,46 +66,51 @@ type piece struct {
 // NewParser returns a parser for one reply.
 func NewParser(format Format, options ParserOptions) *Parser {
 	p := &Parser{format: format}
+	p.tools.list = options.Schemas
 	if !options.Tools {
 		p.format.Calls = CallFormat{}
 	}
-	if options.InReasoning {
-		p.pass(format.Reasoning.Start)
-	}
-	if format.Channels.Known() {
+	switch {
+	case format.Channels.Known():
 		p.channels = new(channelReader)
-		for _, c := range options.Header {
-			p.read(c)
-		}
+		p.read(options.Header)
+		return p
+	case options.InReasoning:
+		p.turnTo(Reasoning)
+		p.trimming = !options.Resumed
+	}
+	if p.format.Calls.Known() {
+		p.syntax = newSyntax(format.Calls)
 	}
 	return p
 }
 
 // NewParser returns a parser for the reply to a prompt, whose request may have offered tools.
 func (t *Template) NewParser(prompt Prompt, tools bool) *Parser {
-	return NewParser(t.format, ParserOptions{Tools: tools, InReasoning: prompt.Reasoning, Header: prompt.Header})
+	return NewParser(t.learnt().formatFor(tools), ParserOptions{
+		Tools: tools, Schemas: prompt.tools, InReasoning: prompt.Reasoning, Resumed: prompt.resumed, Header: prompt.Header,
+	})
 }
 
 // Push reads more of the reply, which must be valid UTF-8, and returns what is now certain.
 func (p *Parser) Push(text string) []Delta {
-	for _, c := range text {
-		p.read(c)
-	}
+	p.read(text)
 	return p.release()
 }
 
-// Flush ends the reply, and returns what was held back. A call that was cut short keeps the arguments it had.
+// Flush ends the reply, and returns what was held back. A call that was cut short is text.
 func (p *Parser) Flush() []Delta {
-	if p.call != nil && !p.call.announced {
-		p.abandonCall()
+	p.ended = true
+	p.advance()
+	for _, call := range p.rehearsed {
+		p.writeCall(call)
 	}
-	if p.partial != "" || p.field == Content {
-		p.writeText(p.partial)
+	if p.rehearsed = nil; p.field == Content {
+		p.writeText("")
 	}
 	if p.channels != nil {
 		p.closeMessage()
 	}
-	p.partial, p.call = "", nil
 	return p.release()
 }
 
@@ -116,19 +126,18 @@ const (
 
 // Place returns where the last character lies.
 func (p *Parser) Place() Place {
+	held, s := p.reply.String()[p.at:], p.syntax
 	switch {
-	case p.field != Content:
+	case p.field != Content, p.channels != nil && (!p.channels.inBody || p.channels.fresh && held == ""):
 		return Aside
-	case p.call != nil && !p.call.announced && p.format.Calls.Prefix == "":
-		return Undecided
-	case p.call != nil || p.channels != nil && (!p.channels.inBody || p.channels.fresh && p.partial == ""):
+	case held == "" && p.trimming:
 		return Aside
-	case p.partial != "":
-		return Undecided
-	case p.trimming:
+	case held == "":
+		return InAnswer
+	case s != nil && s.mark != "" && (p.call != nil && !p.call.stray || strings.HasPrefix(held, s.mark)):
 		return Aside
 	}
-	return InAnswer
+	return Undecided
 }
 
 // Message returns the reply so far. Its calls have no IDs.
@@ -155,78 +164,94 @@ func (p *Parser) Message() Message {
 	return message
 }
 
-// marks returns the marks that mean something here. None holds the first character of another.
-func (p *Parser) marks() (marks []string) {
-	if p.channels != nil {
-		if p.channels.quoted {
-			return nil
+func (p *Parser) read(text string) {
+	for _, c := range text {
+		p.reply.WriteRune(c)
+		p.advance()
+	}
+}
+
+// advance reads on until it needs more of the reply.
+func (p *Parser) advance() {
+	for p.call != nil || p.at < p.reply.Len() {
+		step := p.readText
+		if p.call != nil {
+			step = p.readCall
 		}
-		return channelMarks
+		if !step() {
+			return
+		}
 	}
-	if p.field == Reasoning {
-		return []string{p.format.Reasoning.End}
-	}
-	if p.format.Reasoning.Known() && !p.begun {
-		marks = append(marks, p.format.Reasoning.Start)
-	}
-	afterCall := p.calls > 0 && p.trimming
-	switch tagged := p.format.Calls.Prefix != ""; {
-	case tagged && afterCall:
-		return append(marks, callStart, callEnd)
-	case tagged:
-		return append(marks, callStart)
-	case afterCall:
-		return append(marks, pythonTag, "{", ";")
-	case p.format.Calls.Known() && !p.hasText: // a bare call must start the reply
-		return append(marks, pythonTag, "{")
-	}
-	return marks
 }
 
-func (p *Parser) read(c rune) {
-	if p.call != nil {
-		p.readCall(c)
-		return
+// readText passes a mark, the head of a call or a character, unless it cannot yet tell which is here.
+func (p *Parser) readText() bool {
+	rest := p.reply.String()[p.at:]
+	c, n := utf8.DecodeRuneInString(rest)
+	if !unicode.IsSpace(c) {
+		if v := p.passMarkup(rest); v != no {
+			return v == yes
+		}
 	}
-	marks, candidate := p.marks(), p.partial+string(c)
 	switch {
-	case slices.Contains(marks, candidate):
-		p.partial = ""
-		p.pass(candidate)
-	case slices.ContainsFunc(marks, func(mark string) bool { return strings.HasPrefix(mark, candidate) }):
-		p.partial = candidate
-	case p.partial != "":
-		p.writeText(p.partial)
-		p.partial = ""
-		p.read(c)
-	case unicode.IsSpace(c) && p.trimming:
-	case unicode.IsSpace(c) && len(marks) > 0 && p.channels == nil:
-		p.space = append(p.space, candidate...)
+	case unicode.IsSpace(c) && (p.trimming || p.rehearsed != nil):
+	case p.rehearsed != nil:
+		p.takeAsText(p.at, p.at)
+		return true
+	case unicode.IsSpace(c) && p.awaitsMark():
+		p.space = append(p.space, rest[:n]...)
 	default:
-		p.writeText(candidate)
+		p.writeText(rest[:n])
 	}
+	if p.at += n; p.inList {
+		p.leaveBrokenList()
+	}
+	return true
 }
 
-// pass acts on a mark.
-func (p *Parser) pass(mark string) {
-	if p.channels != nil {
-		p.passChannelMark(mark)
-		return
+// awaitsMark reports whether a mark may come next, before which white space is dropped.
+func (p *Parser) awaitsMark() bool {
+	return p.field == Reasoning && p.channels == nil || p.format.Reasoning.Known() && !p.begun ||
+		p.syntax != nil && (p.syntax.anywhere != nil || !p.hasText)
+}
+
+// passMarkup acts on the mark or the head of a call that a text starts with, if any.
+func (p *Parser) passMarkup(rest string) verdict {
+	v := no
+	try := func(next verdict) bool {
+		if v = next; v == tooShort && p.ended {
+			v = no
+		}
+		return v != no
 	}
-	p.begun = true
-	switch mark {
-	case p.format.Reasoning.Start:
-		p.field, p.space, p.trimming = Reasoning, nil, true
-	case p.format.Reasoning.End:
-		p.field, p.space, p.trimming = Content, nil, true
-	case callStart:
-		p.call = &callReader{held: []byte(mark)}
-	case pythonTag:
-		p.call = &callReader{}
-	case "{":
-		p.call = &callReader{}
-		p.readCall('{')
+	pass := func(mark string, act func()) bool {
+		n, found := matchExactly(mark, rest)
+		if found == yes {
+			p.at += n
+			act()
+		}
+		return try(found)
 	}
+	f, opening := &p.format, p.field == Content && (!p.hasText || p.afterCall)
+	switch {
+	case p.channels != nil:
+		for _, mark := range channelMarks {
+			if p.channels.quoted || pass(mark, func() { p.passChannelMark(mark) }) {
+				break
+			}
+		}
+	case p.field == Reasoning && p.rehearsed == nil && pass(f.Reasoning.End, func() { p.turnTo(Content) }):
+	case !p.begun && pass(f.Reasoning.Start, func() { p.turnTo(Reasoning) }):
+	case opening && pass(f.answerStart, func() { p.turnTo(Content); p.hasText, p.afterCall = true, false }):
+	case opening && pass(f.Calls.Lead, func() { p.begun = true }):
+	case p.syntax != nil && (try(p.openCall(rest)) || try(p.passCloser(rest))):
+	case p.field == Content && pass(f.answerEnd, func() { p.trimming = true }):
+	}
+	return v
+}
+
+func (p *Parser) turnTo(field DeltaKind) {
+	p.field, p.space, p.trimming, p.begun = field, nil, true, true
 }
 
 // writeText adds to the content or the reasoning, after any white space that was held back.
@@ -236,7 +261,7 @@ func (p *Parser) writeText(text string) {
 		return
 	}
 	p.write(p.field, string(p.space)+text)
-	p.space, p.trimming, p.begun = p.space[:0], false, true
+	p.space, p.trimming, p.begun, p.afterCall = p.space[:0], false, true, false
 	p.hasText = p.hasText || p.field == Content
 }
 

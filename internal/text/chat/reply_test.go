@@ -61,7 +61,7 @@ func TestReplies(t *testing.T) {
 		{qwen, `<tool_call>{"arguments": ` + arguments + `, "name": "f"}</tool_call> Done.`, "Done.", "", []ToolCall{f}},
 		{qwen, `<tool_call>{"name": "g"}</tool_call>`, "", "", []ToolCall{{Name: "g", Arguments: "{}"}}},
 		{qwen, `<tool_call>{"name": "g", "arguments": "{\"x\":1}"}`, "", "", []ToolCall{{Name: "g", Arguments: `{"x":1}`}}},
-		{qwen, `<tool_call>{"name": "g", "arguments": {"x`, "", "", []ToolCall{{Name: "g", Arguments: `{"x`}}},
+		{qwen, `<tool_call>{"name": "g", "arguments": {"x`, `<tool_call>{"name": "g", "arguments": {"x`, "", nil},
 		{Format{Reasoning: MistralThink}, "[THINK]So, a[0] </think>.[/THINK]Yes.", "Yes.", "So, a[0] </think>.", nil},
 		{llama, `<|python_tag|>` + call + "; " + call, "", "", []ToolCall{f, f}},
 		{llama, `{"type": "function", "name": "f", "parameters": ` + arguments + "}", "", "", []ToolCall{f}},
@@ -91,19 +91,18 @@ func TestAReplyMayStartInReasoning(t *testing.T) {
 	assert.Equal(t, Message{Role: "assistant", Content: "Yes.", Reasoning: "Hm."}, message)
 }
 
-func TestArgumentsAreStreamed(t *testing.T) {
+func TestACallIsHandedOutOnceItIsWhole(t *testing.T) {
 	for _, format := range []Format{qwen, llama} {
-		parser, calls := NewParser(format, withTools), format.Calls
-		assert.Empty(t, parser.Push(calls.Prefix+`{"name": "f", "`+calls.ArgumentsKey+`": `))
-		assert.Equal(t, []Delta{{Kind: CallName, Text: "f"}, {Kind: Arguments, Text: `{"x"`}}, parser.Push(`{"x"`))
-		assert.Equal(t, []Delta{{Kind: Arguments, Text: `: 1}`}}, parser.Push(`: 1}}`+calls.Suffix))
+		parser := NewParser(format, withTools)
+		assert.Empty(t, parser.Push(strings.Replace(format.Calls.Head, NameHole, "f", 1)+`{"x": 1}`))
+		assert.Equal(t, []Delta{{Kind: CallName, Text: "f"}, {Kind: Arguments, Text: `{"x": 1}`}}, parser.Push(format.Calls.Tail))
 		assert.Empty(t, parser.Flush())
 	}
 }
 
 func TestChunkingChangesNothing(t *testing.T) {
 	fragment := rapid.SampledFrom([]string{
-		ThinkTags.Start, ThinkTags.End, callStart, callEnd, pythonTag, `{"name": "f"`, `, "arguments": `, "{", "}", "]", `"`, `\`,
+		ThinkTags.Start, ThinkTags.End, "<tool_call>", "</tool_call>", Llama3Calls.Lead, `{"name": "f"`, `, "arguments": `, "{", "}", "]", `"`, `\`,
 		"<", ";", " ", "\n", "é🙂",
 	})
 	rapid.Check(t, func(t *rapid.T) {

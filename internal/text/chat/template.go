@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/lockstep/lockstep/internal/file/gguf"
 	"github.com/lockstep/lockstep/internal/file/textfile"
@@ -28,8 +29,8 @@ var ChatML string
 type Template struct {
 	name             string // of its file, for errors
 	plain, withTools *jinja.Template
-	format           Format
-	wantsParts       bool // content must be a list of parts
+	mentioned        Format // going by its source alone
+	learnt           func() *learning
 }
 
 // Parse reads a template's source. Errors call it name.
@@ -51,8 +52,8 @@ func parse(name string, s sources) (*Template, error) {
 		return nil, fmt.Errorf("%s: the chat template is unusable: %w; give another with --chat-template-file, or, for one prompt, use --raw",
 			name, err)
 	}
-	t := &Template{name: name, plain: plain, withTools: withTools, format: detectFormat(s.plain + s.withTools)}
-	t.wantsParts = t.readsOnlyParts()
+	t := &Template{name: name, plain: plain, withTools: withTools, mentioned: mentionedFormat(s.plain + s.withTools)}
+	t.learnt = sync.OnceValue(t.learn)
 	return t, nil
 }
 

@@ -100,9 +100,12 @@ func TestFormats(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, template.Format())
 	}
-	assert.Equal(t, Format{Reasoning: MistralThink}, detectFormat("[THINK]...[/THINK]"))
-	assert.Equal(t, Format{Reasoning: GemmaThought}, detectFormat("<|think|><|channel>thought<channel|><|tool_call><tool_call|>"))
-	assert.Equal(t, Format{Reasoning: ThinkTags}, detectFormat("</think><|tool_call_start|>[f(a=1)]<|tool_call_end|>"))
-	assert.Zero(t, detectFormat(plainSource))
-	assert.Zero(t, detectFormat("<tool_call><function=f>"))
+	for source, want := range map[string]Format{
+		"[THINK]...[/THINK]":                       {Reasoning: MistralThink, Calls: QwenCalls},
+		"<|think|><|channel>thought<channel|>":     {Reasoning: GemmaThought, Calls: QwenCalls},
+		"</think><|tool_list_start|>":              {Reasoning: ThinkTags, Calls: lfm2Calls},
+		"respond with <|tool_call|> and then JSON": {Calls: graniteCalls},
+	} {
+		assert.Equal(t, want, mentionedFormat(source))
+	}
 }

@@ -10,6 +10,32 @@ func (r *run) attribute(value any, name string) any {
 	return r.item(value, Foreign(name))
 }
 
+// listMethod is owner.name.append or .pop. A list cannot change, so they work only on one in a namespace, which
+// gets a new list.
+func (r *run) listMethod(owner any, name, method string) any {
+	value := r.attribute(owner, name)
+	space, inNamespace := owner.(namespace)
+	if !inNamespace || !is[[]any](value) {
+		return r.attribute(value, method)
+	}
+	return function(func(r *run, a arguments) (result any) {
+		list := as[[]any](r, r.attribute(owner, name))
+		r.spend(len(list), stepCost/4)
+		if method == "append" {
+			list = append(slices.Clip(list), a.need(0, "object"))
+		} else {
+			index := as[int64](r, a.get(0, "index", int64(-1)))
+			if result = r.item(list, index); is[undefined](result) {
+				r.fail("pop's index is out of range")
+			}
+			at := (int(index) + len(list)) % len(list)
+			list = slices.Concat(list[:at], list[at+1:])
+		}
+		r.put(space.attributes, Foreign(name), list)
+		return result
+	})
+}
+
 // item is value[key], which is undefined if there is none.
 func (r *run) item(value, key any) any {
 	name, _ := key.(Text)

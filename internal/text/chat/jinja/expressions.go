@@ -197,7 +197,13 @@ func (p *parser) postfix() expression {
 			steps = append(steps, func(r *run, value any) any { return r.item(value, index) })
 		default:
 			name := p.name()
-			steps = append(steps, func(r *run, value any) any { return r.attribute(value, name) })
+			if p.sees(".") && p.tokens[1].is("append", "pop") {
+				p.next()
+				method := p.name()
+				steps = append(steps, func(r *run, owner any) any { return r.listMethod(owner, name, method) })
+			} else {
+				steps = append(steps, func(r *run, value any) any { return r.attribute(value, name) })
+			}
 		}
 	}
 }

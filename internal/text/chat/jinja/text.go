@@ -19,6 +19,15 @@ func Foreign(s string) Text { return Text{s: s} }
 
 func (t Text) String() string { return t.s }
 
+// Concat joins texts, each of whose bytes stays its author's.
+func Concat(texts ...Text) Text {
+	var b builder
+	for _, text := range texts {
+		b.add(text)
+	}
+	return b.text()
+}
+
 // Slice returns the text between two byte offsets.
 func (t Text) Slice(from, to int) Text {
 	return Text{t.s[from:to], t.own[min(from, len(t.own)):min(to, len(t.own))]}
@@ -61,6 +70,10 @@ func (b *builder) write(t Text) {
 		b.run.fail("the template exceeds the limit of %d MiB of text", MaxText>>20)
 	}
 	b.run.spend(len(t.s)+stepCost/8, 1)
+	b.add(t)
+}
+
+func (b *builder) add(t Text) {
 	if t.own != "" {
 		b.own.Write(make([]byte, b.s.Len()-b.own.Len()))
 		b.own.WriteString(t.own)
