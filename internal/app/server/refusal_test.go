@@ -135,12 +135,6 @@ func TestWrongRoutesAndHugeBodies(t *testing.T) {
 	}
 }
 
-func TestToolsNeedATemplateThatHasThem(t *testing.T) {
-	r := newRig(t, func(s *setup) { s.template = "{{ messages[0].content }}" })
-	_, body := r.do(t, http.MethodPost, chatPath, chatWith(oneTool))
-	assert.Equal(t, "tools", decodeFailure(t, body).Error.Param)
-}
-
 func TestBodiesAsClientsWriteThem(t *testing.T) {
 	r := newRig(t)
 	want := essence(post[*openai.ChatCompletion](t, r, chatPath, chatWith(`"seed": 1`)))

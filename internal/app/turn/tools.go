@@ -44,8 +44,6 @@ func (p *plan) readTools() error {
 		return refuse("tool_choice", "a call is required, but there are no tools")
 	case p.ToolName != "" && !slices.ContainsFunc(p.tools, func(t tool) bool { return t.Name == p.ToolName }):
 		return refuse("tool_choice", "no tool is named %.128q", p.ToolName)
-	case p.offered() && p.ToolChoice != "" && !p.format.Calls.Known():
-		return refuse("tools", "this model's chat template has no tool calls that can be read; give another with --chat-template-file")
 	}
 	return nil
 }
