@@ -6,15 +6,17 @@ import (
 	"slices"
 )
 
-// Limits. Past one a schema is refused, except for the last two.
+// Limits. Past one a schema is refused, except for the last three.
 const (
 	MaxSchemaBytes  = 256 << 10
 	maxNesting      = 128     // levels of JSON in a schema, and links in a chain of $ref or anyOf
 	maxAlternatives = 256     // of one value, once $ref, anyOf, oneOf and allOf are multiplied out
 	maxProperties   = 1000    // of one object
 	maxPatternBytes = 1024    // of one pattern
+	maxPatterns     = 4       // and formats, of one string
 	maxWork         = 500_000 // nodes built and subschemas compared, over a whole Form
 	maxThreads      = 2048    // ways to go on that a State follows; it drops the later ones
+	maxCases        = 64      // into which conditions split one alternative; later ones are dropped
 	maxNotes        = 8       // later ones are dropped
 
 	unbounded = math.MaxInt32
@@ -36,6 +38,10 @@ const (
 	opCall             // run the rule at body, and go on at next
 	opLoop             // go round through body from least to most times, and go on at next
 	opReturn
+
+	opRecord   // begin to record a text of the rule at item
+	opRemember // end it, and go on only if it is new
+	opIfUnused // go on only if the rule at item has a text that is not yet remembered
 )
 
 // node is an instruction of the automaton. A rule is just a node from which finish is reached.
@@ -57,6 +63,7 @@ type builder struct {
 	rules   map[string]ref // those that are shared, by name
 	roots   []schemaRoot
 	subject string // what an error says after "the JSON schema"
+	demands []demand
 	notes   []string
 	work    int
 	err     error
@@ -66,6 +73,7 @@ type builder struct {
 type schemaRoot struct {
 	rule    ref
 	subject string
+	ifDead  string // the error
 }
 
 func newBuilder() *builder {

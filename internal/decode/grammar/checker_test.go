@@ -82,6 +82,23 @@ func (c checker) holds(s map[string]any, keyword string, v any) bool {
 		return matches() > 0
 	case "oneOf":
 		return matches() == 1
+	case "not":
+		return !c.valid(s[keyword], v)
+	case "if":
+		if c.valid(s[keyword], v) {
+			return c.valid(s["then"], v)
+		}
+		return c.valid(s["else"], v)
+	case "dependencies", "dependentRequired", "dependentSchemas":
+		members, _ := v.(map[string]any)
+		for name, then := range s[keyword].(map[string]any) {
+			if names, ok := then.([]any); ok {
+				then = map[string]any{"required": names}
+			}
+			if _, present := members[name]; present && !c.valid(then, v) {
+				return false
+			}
+		}
 	case "$ref":
 		target := c.root
 		pointer, _ := url.PathUnescape(s[keyword].(string))
@@ -144,6 +161,9 @@ func within(s map[string]any, least, most string, n *big.Rat) bool {
 }
 
 func validNumber(s map[string]any, v json.Number) bool {
+	if step := rational(s["multipleOf"]); step != nil && !step.Quo(rational(v), step).IsInt() {
+		return false
+	}
 	return within(s, "minimum", "maximum", rational(v)) && within(s, "exclusiveMinimum", "exclusiveMaximum", rational(v)) &&
 		!same(v, s["exclusiveMinimum"]) && !same(v, s["exclusiveMaximum"]) &&
 		(s["exclusiveMinimum"] != true || !same(v, s["minimum"])) && (s["exclusiveMaximum"] != true || !same(v, s["maximum"]))
@@ -183,10 +203,20 @@ func (c checker) validArray(s map[string]any, v []any) bool {
 	if tuple, ok := rest.([]any); ok {
 		prefix, rest = tuple, s["additionalItems"]
 	}
+	contained := int64(0)
 	for i, item := range v {
+		if c.valid(s["contains"], item) {
+			contained++
+		}
+		if s["uniqueItems"] == true && slices.ContainsFunc(v[:i], func(other any) bool { return same(item, other) }) {
+			return false
+		}
 		if i < len(prefix) && !c.valid(prefix[i], item) || i >= len(prefix) && !c.valid(rest, item) {
 			return false
 		}
+	}
+	if s["contains"] != nil && (contained == 0 && s["minContains"] == nil || !within(s, "minContains", "maxContains", big.NewRat(contained, 1))) {
+		return false
 	}
 	return within(s, "minItems", "maxItems", big.NewRat(int64(len(v)), 1))
 }
@@ -195,13 +225,22 @@ func (c checker) validObject(s, v map[string]any) bool {
 	properties, _ := s["properties"].(map[string]any)
 	for name, member := range v {
 		schema, declared := properties[name]
+		patterns, _ := s["patternProperties"].(map[string]any)
+		for pattern, schema := range patterns {
+			if matched, _ := regexp.MatchString(pattern, name); matched {
+				if declared = true; !c.valid(schema, member) {
+					return false
+				}
+			}
+		}
 		if !declared {
 			schema = s["additionalProperties"]
 		}
-		if !c.valid(schema, member) {
+		if !c.valid(schema, member) || !c.valid(s["propertyNames"], name) {
 			return false
 		}
 	}
 	required, _ := s["required"].([]any)
-	return !slices.ContainsFunc(required, func(name any) bool { _, ok := v[name.(string)]; return !ok })
+	return within(s, "minProperties", "maxProperties", big.NewRat(int64(len(v)), 1)) &&
+		!slices.ContainsFunc(required, func(name any) bool { _, ok := v[name.(string)]; return !ok })
 }

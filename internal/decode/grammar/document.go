@@ -24,8 +24,9 @@ const (
 	typeArray
 	typeObject
 
-	typeNumber = typeInteger | typeFraction
-	typeAny    = typeObject<<1 - 1
+	typeNumber    = typeInteger | typeFraction
+	typeContainer = typeArray | typeObject
+	typeAny       = typeObject<<1 - 1
 )
 
 // value is a part of a schema's JSON. It keeps the order of keys, and its own place for messages.
@@ -38,6 +39,9 @@ type value struct {
 
 	parent *value
 	key    string // in parent: a name or an index
+
+	lax  bool   // whether it is in the copy that is read for what a value must fail
+	twin *value // the same in the other copy
 }
 
 func parseDocument(data []byte) (*value, error) {

@@ -26,9 +26,10 @@ func Compile(form Form, vocabulary *Vocabulary) (*State, error) {
 	for _, root := range b.roots {
 		if !b.nodes[root.rule].live {
 			b.subject = root.subject
-			b.failf("no JSON value satisfies it; check its bounds, its required properties and that its recursion can end")
+			b.failf("%s", root.ifDead)
 		}
 	}
+	b.checkDemands()
 	if b.err != nil {
 		return nil, b.err
 	}

@@ -2,6 +2,7 @@ package grammar
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,10 +30,12 @@ const pet = `{"title":"Pet","type":"object","required":["name","kind"],"addition
 		"Cat":{"type":"object","required":["is"],"properties":{"is":{"const":"cat","type":"string"}}},
 		"Dog":{"type":"object","required":["is"],"properties":{"is":{"enum":["dog","puppy"]},"tricks":{"type":"integer"}}}}}`
 
-var examples = []struct {
+type example struct {
 	schema    string
 	good, bad []string
-}{
+}
+
+var examples = []example{
 	{pet,
 		[]string{
 			`{"name":"Tom","kind":{"is":"cat"}}`,
@@ -79,7 +82,7 @@ var examples = []struct {
 }
 
 func TestExamples(t *testing.T) {
-	for _, example := range examples {
+	for _, example := range slices.Concat(examples, keywordExamples) {
 		start := compile(t, Schema([]byte(example.schema)))
 		for _, text := range example.good {
 			assert.True(t, feed(start, text).mayEnd, "%s under %s", text, example.schema)
@@ -119,10 +122,19 @@ func list(n int, format string) string {
 
 // refusals maps a part of each message to its schema.
 var refusals = map[string]string{
-	`"not" at "#/properties/a" is not a supported keyword`: `{"properties":{"a":{"not":{}}}}`,
+	`"$dynamicRef" at "#/properties/a" is not a supported keyword`:        `{"properties":{"a":{"$dynamicRef":"#a"}}}`,
+	`"uniqueItems" at "#" needs 3 different values, and there are only 2`: `{"items":{"enum":[1,1.0,2]},"uniqueItems":true,"minItems":3}`,
+	`"uniqueItems" at "#" is not supported for objects with no`:           `{"items":{"type":"object"},"uniqueItems":true}`,
+	`whose alternatives overlap`:                                          `{"uniqueItems":true,"items":{"anyOf":[{"required":["a","b"]},{"required":["b","a"]}]}}`,
+	`beside prefixItems or contains`:                                      `{"uniqueItems":true,"contains":{"type":"array"}}`,
 
-	`"multipleOf" at "#"`:            `{"type":"integer","multipleOf":2}`,
-	`"uniqueItems" at "#/anyOf/0"`:   `{"anyOf":[{"uniqueItems":true}]}`,
+	`"not" at "#" leaves no value`:   `{"type":"integer","not":{"multipleOf":2}}`,
+	`"oneOf" at "#" leaves no value`: `{"oneOf":[{"type":"null"},{"const":null}]}`,
+	`"divisibleBy" at "#" is not`:    `{"$schema":"http://json-schema.org/draft-03/schema#","divisibleBy":2}`,
+	`must be a number above 0`:       `{"multipleOf":0}`,
+	`has more than 14 digits`:        `{"multipleOf":1e-20}`,
+	`must be a list of names`:        `{"dependentRequired":{"a":[1]}}`,
+	`more than 4 patterns`:           `{"allOf":[` + list(5, `{"pattern":"%d|%d"}`) + `]}`,
 	`"type" at "#" must be null,`:    `{"type":"int"}`,
 	`"minItems" at "#" must be a`:    `{"minItems":-1}`,
 	`"maximum" at "#" must be a`:     `{"maximum":1e999999999}`,
@@ -130,14 +142,11 @@ var refusals = map[string]string{
 	`"anyOf" at "#" must be a list`:  `{"anyOf":[]}`,
 	`"a" at "#/properties" must be`:  `{"properties":{"a":"string"}}`,
 	`top level must be a schema`:     `[]`,
-	`use no lookaround`:              `{"pattern":"^(?!a)"}`,
+	`no lookaround`:                  `{"pattern":"a(?!b)"}`,
 	`list both cases`:                `{"pattern":"(?i)[Ā-😀]"}`,
 	`use no \b`:                      `{"pattern":"\\ba"}`,
 	`"other.json", which is not in`:  `{"$ref":"other.json"}`,
 	`is defined as itself`:           `{"anyOf":[{"type":"null"},{"$ref":"#"}]}`,
-	`options 0 and 1 that one value`: `{"oneOf":[{"type":"integer"},{"type":"number"}]}`,
-	`combines "properties"`:          `{"allOf":[{"properties":{}},{"additionalProperties":false}]}`,
-	`together with enum or const`:    `{"enum":["a"],"minLength":2}`,
 	`no JSON value satisfies it`:     `{"type":"integer","minimum":0.2,"maximum":0.8}`,
 	`that its recursion can end`:     `{"type":"object","required":["a"],"properties":{"a":{"$ref":"#"}}}`,
 	`"type" at "#" is given twice`:   `{"type":"null","type":"string"}`,
@@ -217,5 +226,6 @@ func TestOneImpossibleToolRefusesThemAll(t *testing.T) {
 func TestNotesNameWhatHasNoEffect(t *testing.T) {
 	start := compile(t, Schema([]byte(`{"prefixItems":[{"format":"colour"},{"format":"colour"},{"format":"date"},{"format":"int32"}]}`)))
 	assert.Equal(t, []string{`format "colour" is not checked`}, start.Notes())
+	assert.Equal(t, []string{`schema keyword "maxlength" is not known`}, compile(t, Schema([]byte(`{"maxlength":1,"x-a":1}`))).Notes())
 	assert.Len(t, compile(t, Schema([]byte(`{"prefixItems":[`+list(50, `{"format":"%d-%d"}`)+`]}`))).Notes(), maxNotes)
 }

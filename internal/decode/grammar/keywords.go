@@ -6,44 +6,77 @@ import (
 	"strings"
 )
 
-// keyword describes a supported keyword that constrains one value directly.
+// keyword describes a supported keyword.
 type keyword struct {
-	about types  // the values that it constrains
+	about types  // the values that it constrains, or none if it combines schemas
 	takes types  // what its own value may be
 	usage string // the same, in words
+	since draft
 }
 
 const (
-	aSchema = "a schema"
-	aCount  = "a whole number, 0 or more"
-	aNumber = "a number"
+	aSchema  = "a schema"
+	aCount   = "a whole number, 0 or more"
+	aNumber  = "a number"
+	aStep    = "a number above 0"
+	schemas  = "an object of schemas"
+	typeRule = typeObject | typeBoolean // what a schema may be
 )
 
 var keywords = map[string]keyword{
-	"type":  {typeAny, typeString | typeArray, "null, boolean, integer, number, string, array or object, or a list of those"},
-	"enum":  {typeAny, typeArray, "a list"},
-	"const": {typeAny, typeAny, ""},
+	"type":  {typeAny, typeString | typeArray, "null, boolean, integer, number, string, array or object, or a list of those", 0},
+	"enum":  {typeAny, typeArray, "a list", 0},
+	"const": {typeAny, typeAny, "", draft6},
 
-	"minimum":          {typeNumber, typeNumber, aNumber},
-	"maximum":          {typeNumber, typeNumber, aNumber},
-	"exclusiveMinimum": {typeNumber, typeNumber | typeBoolean, aNumber},
-	"exclusiveMaximum": {typeNumber, typeNumber | typeBoolean, aNumber},
+	"minimum":          {typeNumber, typeNumber, aNumber, 0},
+	"maximum":          {typeNumber, typeNumber, aNumber, 0},
+	"exclusiveMinimum": {typeNumber, typeNumber | typeBoolean, aNumber, 0},
+	"exclusiveMaximum": {typeNumber, typeNumber | typeBoolean, aNumber, 0},
+	"multipleOf":       {typeNumber, typeNumber, aStep, 0},
 
-	"minLength": {typeString, typeInteger, aCount},
-	"maxLength": {typeString, typeInteger, aCount},
-	"pattern":   {typeString, typeString, "a string"},
-	"format":    {typeString, typeString, "a string"},
+	"minLength": {typeString, typeInteger, aCount, 0},
+	"maxLength": {typeString, typeInteger, aCount, 0},
+	"pattern":   {typeString, typeString, "a string", 0},
+	"format":    {typeString, typeString, "a string", 0},
 
-	"items":           {typeArray, typeObject | typeBoolean | typeArray, aSchema},
-	"additionalItems": {typeArray, typeObject | typeBoolean, aSchema},
-	"prefixItems":     {typeArray, typeArray, "a list of schemas"},
-	"minItems":        {typeArray, typeInteger, aCount},
-	"maxItems":        {typeArray, typeInteger, aCount},
+	"items":           {typeArray, typeRule | typeArray, aSchema, 0},
+	"additionalItems": {typeArray, typeRule, aSchema, 0},
+	"prefixItems":     {typeArray, typeArray, "a list of schemas", draft2020},
+	"minItems":        {typeArray, typeInteger, aCount, 0},
+	"maxItems":        {typeArray, typeInteger, aCount, 0},
+	"uniqueItems":     {typeArray, typeBoolean, "true or false", 0},
+	"contains":        {typeArray, typeRule, aSchema, draft6},
+	"minContains":     {typeArray, typeInteger, aCount, draft2019},
+	"maxContains":     {typeArray, typeInteger, aCount, draft2019},
 
-	"properties":           {typeObject, typeObject, "an object of schemas"},
-	"required":             {typeObject, typeArray, "a list of names"},
-	"additionalProperties": {typeObject, typeObject | typeBoolean, aSchema},
+	"properties":           {typeObject, typeObject, schemas, 0},
+	"patternProperties":    {typeObject, typeObject, schemas, 0},
+	"additionalProperties": {typeObject, typeRule, aSchema, 0},
+	"propertyNames":        {typeObject, typeRule, aSchema, draft6},
+	"required":             {typeObject, typeArray, "a list of names", 0},
+	"minProperties":        {typeObject, typeInteger, aCount, 0},
+	"maxProperties":        {typeObject, typeInteger, aCount, 0},
+
+	"$ref":                  {takes: typeAny},
+	"allOf":                 {takes: typeAny},
+	"anyOf":                 {takes: typeAny},
+	"oneOf":                 {takes: typeAny},
+	"nullable":              {takes: typeAny},
+	"not":                   {0, typeRule, aSchema, 0},
+	"if":                    {0, typeRule, aSchema, draft7},
+	"then":                  {0, typeRule, aSchema, draft7},
+	"else":                  {0, typeRule, aSchema, draft7},
+	"dependencies":          {0, typeObject, "an object of schemas or of lists of names", 0},
+	"dependentRequired":     {0, typeObject, "an object of lists of names", draft2019},
+	"dependentSchemas":      {0, typeObject, schemas, draft2019},
+	"unevaluatedItems":      {0, typeRule, aSchema, draft2019},
+	"unevaluatedProperties": {0, typeRule, aSchema, draft2019},
 }
+
+var (
+	unsupported  = []string{"$dynamicRef", "$recursiveRef"}
+	onlyInDraft3 = []string{"disallow", "divisibleBy", "extends"}
+)
 
 var typeNames = map[string]types{
 	"null": typeNull, "boolean": typeBoolean, "integer": typeInteger, "number": typeNumber,
@@ -51,6 +84,7 @@ var typeNames = map[string]types{
 }
 
 var annotations = []string{
+	"$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary", "contentSchema", "id",
 	"$comment", "$defs", "$id", "$schema", "contentEncoding", "contentMediaType", "default", "definitions",
 	"deprecated", "description", "discriminator", "example", "examples", "readOnly", "title", "writeOnly",
 }
@@ -88,7 +122,9 @@ func (k keyword) accepts(member *value) bool {
 	case member.key == "type":
 		return declaredTypes(member) != 0
 	case member.key == "required":
-		return !slices.ContainsFunc(member.children, func(name *value) bool { return name.kind != typeString })
+		return isNames(member)
+	case k.usage == aStep:
+		return member.number != nil && member.number.Sign() > 0
 	case k.usage == aCount:
 		return member.number.Sign() >= 0
 	case k.usage == aNumber:
@@ -96,6 +132,8 @@ func (k keyword) accepts(member *value) bool {
 	}
 	return true
 }
+
+func isNames(list *value) bool { return len(ofKind(list.children, typeString)) == len(list.children) }
 
 // declaredTypes reads "type", and returns no types if it has an unknown one.
 func declaredTypes(member *value) types {

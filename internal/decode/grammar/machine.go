@@ -15,6 +15,7 @@ type thread struct {
 	at     ref
 	rounds int32 // of the loop it is in
 	stack  *frame
+	memory *memory
 }
 
 // frame is the thread that resumes when a rule finishes. Frames are immutable and shared.
@@ -27,13 +28,19 @@ type frame struct {
 type identity struct {
 	at     ref
 	rounds int32
-	stack  fingerprint
+	stack  fingerprint // and memory
 }
+
+func (t thread) to(at ref, rounds int32) thread { return thread{at, rounds, t.stack, t.memory} }
 
 func (t thread) identity() identity {
 	id := identity{at: t.at, rounds: t.rounds}
 	if t.stack != nil {
 		id.stack = t.stack.id
+	}
+	if t.memory != nil {
+		id.stack[0] ^= t.memory.id[0]
+		id.stack[1] ^= t.memory.id[1]
 	}
 	return id
 }
@@ -58,6 +65,7 @@ type machine struct {
 	seen    map[identity]bool
 	moved   []thread
 	pending []thread
+	scout   *machine // looks ahead for hasUnused
 }
 
 func newMachine(nodes []node, vocabulary *Vocabulary) *machine {
@@ -100,12 +108,25 @@ func (m *machine) step(s *State, c byte, control bool) *State {
 		return s.after[class]
 	}
 	m.moved = m.moved[:0]
+	var before, recorded *memory // threads that share a memory are mostly neighbours
 	for _, t := range s.threads {
 		if n := &m.nodes[t.at]; n.low <= c && c <= n.high && (n.control || !control) {
-			m.moved = append(m.moved, thread{n.next, t.rounds, t.stack})
+			if t.memory.isRecording() {
+				if t.memory != before {
+					before, recorded = t.memory, m.record(t.memory, c)
+					m.cached += len(before.text) / 16
+				}
+				if t.memory = recorded; recorded == nil {
+					continue
+				}
+			}
+			m.moved = append(m.moved, t.to(n.next, t.rounds))
 		}
 	}
 	after := m.state(m.moved)
+	if s.recording { // memory tells apart the bytes of a class
+		return after
+	}
 	if s.after == nil {
 		s.after = make([]*State, 2*m.classes)
 	}
@@ -160,28 +181,40 @@ func (m *machine) expand(threads []thread) *State {
 		m.seen[t.identity()] = true
 		switch n.op {
 		case opByte:
-			s.threads = append(s.threads, t)
+			s.threads, s.recording = append(s.threads, t), s.recording || t.memory.isRecording()
 		case opEither:
 			for _, option := range slices.Backward(n.options) {
-				pending = append(pending, thread{option, t.rounds, t.stack})
+				pending = append(pending, t.to(option, t.rounds))
 			}
 		case opCall:
-			resume := thread{n.next, t.rounds, t.stack}
-			pending = append(pending, thread{n.body, 0, &frame{resume, m.mix(fingerprint{}, resume)}})
+			resume := t.to(n.next, t.rounds)
+			var lent *memory // a rule that is not being recorded has a memory of its own
+			if t.memory.isRecording() {
+				lent, resume.memory = t.memory, nil
+			}
+			pending = append(pending, thread{n.body, 0, &frame{resume, m.mix(fingerprint{}, resume)}, lent})
 		case opLoop:
 			if n.most == unbounded {
-				pending = append(pending, thread{n.body, min(t.rounds+1, n.least), t.stack})
+				pending = append(pending, t.to(n.body, min(t.rounds+1, n.least)))
 			} else if t.rounds < n.most {
-				pending = append(pending, thread{n.body, t.rounds + 1, t.stack})
+				pending = append(pending, t.to(n.body, t.rounds+1))
 			}
 			if t.rounds >= n.least {
-				pending = append(pending, thread{n.next, 0, t.stack})
+				pending = append(pending, t.to(n.next, 0))
 			}
 		case opReturn:
 			if t.stack == nil {
 				s.mayEnd = true
 			} else {
-				pending = append(pending, t.stack.resume)
+				resume := t.stack.resume
+				if t.memory.isRecording() {
+					resume.memory = t.memory
+				}
+				pending = append(pending, resume)
+			}
+		default:
+			if memory, ok := m.recall(n, t.memory); ok {
+				pending = append(pending, thread{n.next, t.rounds, t.stack, memory})
 			}
 		}
 	}

@@ -44,28 +44,43 @@ var formats = map[string]string{
 var undisputed = allBut([]rune("\v\r\x1c\x1d\x1e\x1f\u0085\u00a0\u1680\u2000\u2001\u2002\u2003\u2004\u2005" +
 	"\u2006\u2007\u2008\u2009\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"))
 
-// matchingString builds a string that has a pattern, a format or both.
+// matchingString builds a string that has patterns or formats, or that must avoid some.
 func (c *compiler) matchingString(s *shape, least, most int32) ref {
 	if most != unbounded {
 		most = min(most, max(least, longestMatch))
 	}
-	pattern, format := s.keywords["pattern"], s.keywords["format"]
-	var sources []*value
-	name := fmt.Sprint("matching ", least, most)
-	for _, source := range []*value{pattern, format} {
-		if source != nil && c.spend(len(source.text)/16) {
-			sources, name = append(sources, source), name+" "+source.key+quote(source.text)
+	var sources, unmatched []*value
+	var unlike []string
+	for _, source := range s.all("pattern", "format") {
+		if c.spend(len(sources)) && !slices.ContainsFunc(sources, func(other *value) bool { return sourceOf(other) == sourceOf(source) }) {
+			sources = append(sources, source)
 		}
 	}
+	if len(sources) > maxPatterns {
+		c.refuse(sources[maxPatterns], "gives a string more than %d patterns and formats; use fewer", maxPatterns)
+		return deadEnd
+	}
+	for _, p := range s.parts {
+		unmatched, unlike = append(unmatched, p.unmatched...), append(unlike, p.unlike...)
+	}
+	anywhere := s.anywhere || len(slices.DeleteFunc(slices.Clone(sources), isFormat)) > 1
+	name := fmt.Sprintf("matching %d %d %t %q %q", least, most, anywhere, textsOf(unmatched), unlike)
+	for _, source := range sources {
+		name += fmt.Sprintf(" %t %q", isFormat(source), source.text)
+	}
+	c.spend(len(name) / 16)
 	return c.rule(name, func() ref {
-		m := matcher{builder: c.builder, least: least, most: most, built: map[matchPlace]ref{}}
+		m := matcher{builder: c.builder, avoider: c.avoider(unmatched, unlike), least: least, most: most, built: map[matchPlace]ref{}}
 		var start matchPlace
 		for i, source := range sources {
-			program := c.program(source, least)
-			if program == nil || !c.spend(len(program.Inst)) {
+			program := c.program(source, whole(source, c.expression(source), least, anywhere))
+			if program == nil {
 				return deadEnd
 			}
 			m.programs, start.at[i] = append(m.programs, program), uint32(program.Start)
+		}
+		if m.avoider == nil {
+			return deadEnd
 		}
 		entry := m.nodeAt(start)
 		for i := 0; i < len(m.unbuilt) && c.err == nil; i++ {
@@ -73,6 +88,34 @@ func (c *compiler) matchingString(s *shape, least, most int32) ref {
 		}
 		return c.text(`"`, entry)
 	})
+}
+
+// isFormat tells the value of "format" from that of "pattern", and from a key of patternProperties.
+func isFormat(source *value) bool { return source.key == "format" && source.text != source.key }
+
+func sourceOf(source *value) string {
+	if isFormat(source) {
+		return "^(?:" + formats[source.text] + ")$"
+	}
+	return source.text
+}
+
+// matches reports whether a text has a format, or matches a pattern anywhere.
+func (c *compiler) matches(source *value, text string) bool {
+	pattern := sourceOf(source)
+	if c.expressions[pattern] == nil {
+		tree := c.expression(source)
+		if c.program(source, tree) == nil {
+			return false
+		}
+		expression, err := regexp.Compile(inGoSyntax(pattern))
+		if err != nil {
+			c.refuse(source, "is not supported (%v)", err)
+			return false
+		}
+		c.expressions[pattern] = expression
+	}
+	return c.spend(1+len(text)*len(pattern)/256) && c.expressions[pattern].MatchString(text)
 }
 
 var (
@@ -84,22 +127,23 @@ var (
 // unicodeClassWork is the cost of parsing a class such as \p{L}, which has hundreds of ranges.
 const unicodeClassWork = 500
 
-// program compiles the value of "pattern" or "format", to be matched against a whole string of least characters or more.
-func (c *compiler) program(source *value, least int32) *syntax.Prog {
-	pattern := source.text
-	if source.key == "format" {
-		pattern = formats[source.text]
-	}
+func inGoSyntax(pattern string) string {
+	return escapes.ReplaceAllStringFunc(pattern, func(escape string) string {
+		if len(escape) == len(`\u0000`) {
+			return `\x{` + escape[2:] + `}`
+		}
+		return escape
+	})
+}
+
+// expression parses a pattern or a format, or refuses it and returns nil.
+func (c *compiler) expression(source *value) *syntax.Regexp {
+	pattern := sourceOf(source)
 	if len(pattern) > maxPatternBytes {
 		c.refuse(source, "has %d bytes, and the limit is %d; shorten it", len(pattern), maxPatternBytes)
 		return nil
 	}
-	pattern = escapes.ReplaceAllStringFunc(pattern, func(escape string) string {
-		if len(escape) == len(`\u0000`) {
-			return `\x{` + escape[2:] + `}` // Go's spelling
-		}
-		return escape
-	})
+	pattern = inGoSyntax(pattern)
 	if ignoresCase.MatchString(pattern) && beyondASCII.MatchString(pattern) { // the parser folds ranges one character at a time
 		c.refuse(source, "has (?i) with characters beyond ASCII, which is not supported; list both cases")
 	}
@@ -108,20 +152,39 @@ func (c *compiler) program(source *value, least int32) *syntax.Prog {
 	}
 	tree, err := syntax.Parse(pattern, syntax.Perl)
 	if err != nil {
-		c.refuse(source, "is not supported (%v); use no lookaround and no backreference", err)
+		c.refuse(source, "is not supported (%v); use no backreference, and no lookaround but (?!...) after the first ^", err)
 		return nil
 	}
-	// A pattern may match anywhere in the string. One with no anchor is nearly always meant to match all
-	// of it, which is also valid, unless it is too short to; one with a single anchor is meant to leave the other end free.
-	if strings.HasPrefix(pattern, "^") != strings.HasSuffix(pattern, "$") || reach(tree) < int64(least) {
+	return tree
+}
+
+// whole returns an expression for a whole string of least characters or more.
+//
+// A pattern may match anywhere in the string. One with no anchor is nearly always meant to match all
+// of it, which is also valid, unless it is too short to; one with a single anchor is meant to leave the other end free.
+func whole(source *value, tree *syntax.Regexp, least int32, anywhere bool) *syntax.Regexp {
+	if tree == nil || isFormat(source) {
+		return tree
+	}
+	if strings.HasPrefix(source.text, "^") != strings.HasSuffix(source.text, "$") || reach(tree) < int64(least) || anywhere {
 		free := &syntax.Regexp{Op: syntax.OpStar, Sub: []*syntax.Regexp{{Op: syntax.OpAnyChar}}}
-		tree = &syntax.Regexp{Op: syntax.OpConcat, Sub: []*syntax.Regexp{free, tree, free}}
+		return &syntax.Regexp{Op: syntax.OpConcat, Sub: []*syntax.Regexp{free, tree, free}}
+	}
+	return tree
+}
+
+func (c *compiler) program(source *value, tree *syntax.Regexp) *syntax.Prog {
+	if tree == nil {
+		return nil
 	}
 	program, err := syntax.Compile(tree.Simplify())
 	if err != nil || slices.ContainsFunc(program.Inst, func(inst syntax.Inst) bool {
 		return inst.Op == syntax.InstEmptyWidth && syntax.EmptyOp(inst.Arg)&(syntax.EmptyWordBoundary|syntax.EmptyNoWordBoundary) != 0
 	}) {
 		c.refuse(source, `is not supported; use no \b and no \B`)
+		return nil
+	}
+	if !c.spend(len(program.Inst)) {
 		return nil
 	}
 	return program
@@ -149,19 +212,21 @@ func reach(tree *syntax.Regexp) (most int64) {
 	return min(most, unbounded)
 }
 
-// matcher builds the product of one or two regular expressions and a count of characters.
+// matcher builds the product of some regular expressions, an avoider and a count of characters.
 type matcher struct {
 	*builder
 	programs    []*syntax.Prog
+	avoider     *avoider
 	least, most int32
 	built       map[matchPlace]ref
 	unbuilt     []matchPlace
 }
 
 type matchPlace struct {
-	at     [2]uint32 // in each program
-	length int32     // which stops growing once it no longer matters
-	atEnd  bool      // whether a "$" has been passed
+	at      [maxPatterns]uint32 // in each program
+	avoided int32               // the place in the avoider
+	length  int32               // which stops growing once it no longer matters
+	atEnd   bool                // whether a "$" has been passed
 }
 
 func (m *matcher) nodeAt(place matchPlace) ref {
@@ -190,7 +255,7 @@ func (m *matcher) options(place matchPlace) []ref {
 		case syntax.InstCapture, syntax.InstNop:
 			return []ref{goTo(inst.Out)}
 		case syntax.InstEmptyWidth:
-			if syntax.EmptyOp(inst.Arg)&(syntax.EmptyEndText|syntax.EmptyEndLine) != 0 {
+			if isEnd(inst) {
 				place.atEnd = true
 			} else if place.length > 0 {
 				return nil
@@ -203,16 +268,27 @@ func (m *matcher) options(place matchPlace) []ref {
 			set, after.at[i] = intersection(set, runesOf(inst)), inst.Out
 		}
 	}
-	if matched == len(m.programs) && place.length >= m.least {
-		return []ref{m.text(`"`, finish)}
+	var options []ref
+	if matched == len(m.programs) && place.length >= m.least && m.avoider.places[place.avoided].mayEnd {
+		options = append(options, m.text(`"`, finish))
 	}
 	if matched > 0 || place.atEnd || place.length >= m.most || len(set) == 0 {
-		return nil
+		return options
 	}
 	if m.most != unbounded || place.length < max(m.least, 1) {
 		after.length++
 	}
-	return []ref{m.character(set, m.nodeAt(after))}
+	for _, move := range m.avoider.moves(place.avoided) {
+		if both := intersection(set, move.set); len(both) > 0 {
+			after.avoided = move.to
+			options = append(options, m.character(both, m.nodeAt(after)))
+		}
+	}
+	return options
+}
+
+func isEnd(inst *syntax.Inst) bool {
+	return syntax.EmptyOp(inst.Arg)&(syntax.EmptyEndText|syntax.EmptyEndLine) != 0
 }
 
 // runesOf returns the characters that an instruction takes.

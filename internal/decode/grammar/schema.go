@@ -1,9 +1,52 @@
 package grammar
 
 import (
-	"maps"
-	"slices"
+	"fmt"
+	"regexp"
 )
+
+// compiler turns one schema into rules.
+type compiler struct {
+	*builder
+	root              *value
+	draft             draft
+	addresses         addresses
+	anything, nothing *value // the schemas true and false
+	scalar            *value // the schema for all but arrays and objects
+	plainFor          *value // the uniqueItems within whose items rules are being built
+	blamed            *value // a keyword that may be why no value can be written
+
+	shapes    map[*value][]*shape // of each subschema met so far
+	unfolding []*value            // the subschemas whose shapes are being worked out
+	cases     map[*value][]*shape // the same, with their conditions settled
+	settling  []*value
+
+	products    map[string]*value // what allOf has made
+	factors     map[*value][]*value
+	negations   map[*value]*value
+	expressions map[string]*regexp.Regexp
+
+	schemaRules map[wanted]ref
+	shapeRules  map[string]ref
+	named       []*shape // kept, so that the addresses in their names are not used again
+	unbuilt     []wanted
+}
+
+// wanted is a subschema that needs a rule.
+type wanted struct{ schema, plainFor *value }
+
+// refuse reports a fault at a place in the schema.
+func (c *compiler) refuse(at *value, format string, args ...any) {
+	if c.err == nil {
+		c.failf("%s "+format, append([]any{at.place()}, args...)...)
+	}
+}
+
+func (c *compiler) blame(keyword *value) {
+	if c.blamed == nil && keyword.parent != nil {
+		c.blamed = keyword
+	}
+}
 
 // longestIndent bounds the white space after a newline, so that a weak model cannot stall in it.
 const longestIndent = 20
@@ -20,38 +63,60 @@ func (b *builder) schema(text []byte) ref {
 		return deadEnd
 	}
 	c := &compiler{
-		builder: b, root: root, anything: &value{kind: typeBoolean, text: "true"},
-		shapes: map[*value][]*shape{}, schemaRules: map[*value]ref{}, shapeRules: map[*shape]ref{},
+		builder: b, root: root, draft: draftOf(root),
+		anything: &value{kind: typeBoolean, text: "true"}, nothing: &value{kind: typeBoolean, text: "false"},
+		shapes: map[*value][]*shape{}, cases: map[*value][]*shape{}, products: map[string]*value{}, factors: map[*value][]*value{},
+		negations: map[*value]*value{}, expressions: map[string]*regexp.Regexp{}, schemaRules: map[wanted]ref{}, shapeRules: map[string]ref{},
 	}
+	c.scalar = c.made(&shape{types: typeAny &^ typeContainer})
 	rule := c.ruleOf(root)
 	for i := 0; i < len(c.unbuilt) && b.err == nil; i++ {
-		var options []ref
-		for _, s := range c.shapesOf(c.unbuilt[i]) {
-			if _, ok := c.shapeRules[s]; !ok {
-				c.shapeRules[s] = c.shape(s)
-			}
-			options = append(options, c.shapeRules[s])
-		}
-		b.spend(len(options))
-		b.define(c.schemaRules[c.unbuilt[i]], options...)
+		c.build(c.unbuilt[i])
 	}
-	for i := 0; i < len(c.choices); i++ {
-		c.checkChoice(c.choices[i])
+	ifDead := "no JSON value satisfies it; check its bounds, its required properties and that its recursion can end"
+	if c.blamed != nil {
+		ifDead = c.blamed.place() + " leaves no value that can be written; check that one satisfies the schema, or simplify it"
 	}
-	b.roots = append(b.roots, schemaRoot{rule, b.subject})
+	b.roots = append(b.roots, schemaRoot{rule, b.subject, ifDead})
 	return rule
 }
 
-// ruleOf returns the rule for a subschema, which may be yet to be built. No subschema allows anything.
-func (c *compiler) ruleOf(schema *value) ref {
-	if schema == nil {
-		schema = c.anything
+func (c *compiler) build(w wanted) {
+	cases := c.casesOf(w.schema)
+	if c.plainFor = w.plainFor; c.plainFor != nil {
+		cases = c.plainCases(cases)
 	}
-	if _, ok := c.schemaRules[schema]; !ok {
-		c.schemaRules[schema] = c.placeholder()
-		c.unbuilt = append(c.unbuilt, schema)
+	var options []ref
+	for _, s := range cases {
+		name := fmt.Sprint(c.plainFor != nil, s.name())
+		if _, ok := c.shapeRules[name]; !ok {
+			c.shapeRules[name] = c.shape(s)
+			c.named = append(c.named, s)
+		}
+		options = append(options, c.shapeRules[name])
 	}
-	return c.schemaRules[schema]
+	c.spend(len(options))
+	c.define(c.schemaRules[w], options...)
+}
+
+// name is equal for cases that can share a rule.
+func (s *shape) name() string {
+	name := fmt.Appendf(nil, "%d %p %d %q", s.written(), s.constants, len(s.constants), s.required)
+	for _, p := range s.parts {
+		name = fmt.Appendf(name, "%p", p)
+	}
+	return string(name)
+}
+
+// ruleOf returns the rule for a subschema, which may be yet to be built.
+func (c *compiler) ruleOf(schema *value) ref { return c.ruleFor(wanted{schema, c.plainFor}) }
+
+func (c *compiler) ruleFor(w wanted) ref {
+	if _, ok := c.schemaRules[w]; !ok {
+		c.schemaRules[w] = c.placeholder()
+		c.unbuilt = append(c.unbuilt, w)
+	}
+	return c.schemaRules[w]
 }
 
 func (c *compiler) shape(s *shape) ref {
@@ -78,26 +143,12 @@ func (c *compiler) shape(s *shape) ref {
 	return c.either(options...)
 }
 
-func (c *compiler) constants(s *shape) ref {
-	written := s.written()
-	for _, name := range slices.Sorted(maps.Keys(s.keywords)) {
-		if keywords[name].about&written != 0 {
-			c.refuse(s.keywords[name], "is not supported together with enum or const; remove it")
-		}
-	}
-	var texts []string
-	for _, constant := range s.constants {
-		lacks := func(name string) bool { return !c.spend(1) || constant.members[name] == nil }
-		if constant.kind&written != 0 && (constant.kind != typeObject || !slices.ContainsFunc(s.required, lacks)) {
-			texts = append(texts, string(constant.spell(nil)))
-			c.spend(len(texts[len(texts)-1]) / 16)
-		}
-	}
-	return c.texts(texts, finish)
-}
-
 // space takes nothing, one space, or a newline and an indent.
-func (b *builder) space(next ref) ref {
+func (c *compiler) space(next ref) ref {
+	if c.plainFor != nil {
+		return next
+	}
+	b := c.builder
 	return b.call(b.rule("space", func() ref {
 		indent := finish
 		for range longestIndent {
@@ -107,112 +158,4 @@ func (b *builder) space(next ref) ref {
 	}), next)
 }
 
-func (b *builder) comma(next ref) ref { return b.text(",", b.space(next)) }
-
-func (c *compiler) array(s *shape) ref {
-	least, most := count(s.keywords["minItems"], 0), count(s.keywords["maxItems"], unbounded)
-	tuple, rest := s.keywords["prefixItems"], s.keywords["items"]
-	if rest != nil && rest.kind == typeArray { // how tuples were written before 2020
-		if tuple != nil {
-			c.refuse(rest, "must be a schema when there is prefixItems")
-		}
-		tuple, rest = rest, s.keywords["additionalItems"]
-	}
-	leading := []*value{rest}
-	if tuple != nil && len(tuple.children) > 0 {
-		if leading = tuple.children; rest == nil {
-			most = min(most, max(least, int32(len(leading)))) // more are valid, but were not asked for
-		}
-	}
-	leading = leading[:min(len(leading), int(most))]
-
-	closing := c.text("]", finish)
-	end, item, n := c.space(closing), c.ruleOf(rest), int32(len(leading))
-	if most != unbounded {
-		most -= n
-	}
-	next := c.loop(max(least-n, 0), most, item, func(again ref) ref { return c.comma(c.call(item, again)) }, end)
-	if n == 0 {
-		return c.text("[", next)
-	}
-	for i := n - 1; i > 0; i-- {
-		if next = c.comma(c.call(c.ruleOf(leading[i]), next)); i >= least {
-			next = c.either(end, next)
-		}
-	}
-	if next = c.call(c.ruleOf(leading[0]), next); least == 0 {
-		next = c.either(closing, next)
-	}
-	return c.text("[", c.space(next))
-}
-
-// property returns the schema that s has for the property of that name.
-func (c *compiler) property(s *shape, name string) *value {
-	if properties := s.keywords["properties"]; properties != nil && properties.members[name] != nil {
-		return properties.members[name]
-	}
-	if additional := s.keywords["additionalProperties"]; additional != nil {
-		return additional
-	}
-	return c.anything
-}
-
-// propertyNames lists the declared properties in order, then the others that are required.
-func (s *shape) propertyNames() (names []string, required map[string]bool) {
-	required = map[string]bool{}
-	var declared map[string]*value
-	if properties := s.keywords["properties"]; properties != nil {
-		declared = properties.members
-		for _, property := range properties.children {
-			names = append(names, property.key)
-		}
-	}
-	for _, name := range s.required {
-		if declared[name] == nil && !required[name] {
-			names = append(names, name)
-		}
-		required[name] = true
-	}
-	return names, required
-}
-
-// object writes the named properties in order. Others follow only if additionalProperties invites
-// them, or if "properties" is absent.
-func (c *compiler) object(s *shape) ref {
-	names, required := s.propertyNames()
-	if len(names) > maxProperties {
-		c.failf("an object has %d properties, and the limit is %d; split it", len(names), maxProperties)
-		return deadEnd
-	}
-	colon := func(schema *value, next ref) ref {
-		next = c.call(c.ruleOf(schema), next)
-		return c.text(":", c.either(next, c.text(" ", next)))
-	}
-	closing := c.text("}", finish)
-	end := c.space(closing)
-
-	// Working backwards: member takes one of the members that may come next, and all after it.
-	member, mayClose := deadEnd, true
-	additional := s.keywords["additionalProperties"]
-	if !additional.isBoolean(false) && (additional != nil || s.keywords["properties"] == nil) {
-		again := c.placeholder()
-		member = c.call(c.otherName(names), colon(additional, again))
-		c.define(again, end, c.comma(member))
-	}
-	for _, name := range slices.Backward(names) {
-		after := c.comma(member)
-		if mayClose {
-			after = c.either(end, after)
-		}
-		this := c.text(quote(name), colon(c.property(s, name), after))
-		if required[name] {
-			member, mayClose = this, false
-		} else {
-			member = c.either(this, member)
-		}
-	}
-	if mayClose {
-		member = c.either(closing, member)
-	}
-	return c.text("{", c.space(member))
-}
+func (c *compiler) comma(next ref) ref { return c.text(",", c.space(next)) }

@@ -1,39 +1,74 @@
 package grammar
 
 import (
-	"maps"
+	"fmt"
 	"slices"
 )
 
 // shape is one alternative of a schema, with $ref, anyOf, oneOf and allOf multiplied out.
 // Its subschemas stay as they were written, which is what lets them be recursive.
 type shape struct {
-	types     types
-	constants []*value // if not nil, the value is one of these
-	required  []string
-	keywords  map[string]*value // the rest
+	types      types
+	constants  []*value // if not nil, the value is one of these
+	required   []string
+	parts      []*part // the rest, all of which hold
+	conditions []*condition
+
+	plain    bool // whether each string is to have just one spelling
+	anywhere bool // whether a pattern with no anchor may match a part of a string
 }
 
-// compiler turns one schema into rules.
-type compiler struct {
-	*builder
-	root      *value
-	anything  *value              // the schema true
-	shapes    map[*value][]*shape // of each subschema met so far
-	unfolding []*value            // the subschemas whose shapes are being worked out
-	choices   []*value            // each oneOf, to be checked once its options are known
+type keywordMap = map[string]*value
 
-	schemaRules map[*value]ref
-	shapeRules  map[*shape]ref
-	unbuilt     []*value
+// part is the keywords of one subschema, whose meanings depend on each other, or a rule that a condition leads to.
+type part struct {
+	schema       *value
+	keywords     keywordMap
+	namePatterns []*value // the keys of patternProperties
+
+	unmatched    []*value // patterns that a string does not match
+	unlike       []string // and what it is not
+	member       string   // a property which, if it is there,
+	memberSchema *value   // satisfies this
 }
 
-// refuse reports a fault at a place in the schema.
-func (c *compiler) refuse(at *value, format string, args ...any) {
-	if c.err == nil {
-		c.failf("%s "+format, append([]any{at.place()}, args...)...)
+// only returns a copy of s with other types.
+func (s *shape) only(kinds types) *shape {
+	narrowed := *s
+	narrowed.types = kinds
+	return &narrowed
+}
+
+// all returns the values that s has for some keywords.
+func (s *shape) all(names ...string) (members []*value) {
+	for _, name := range names {
+		for _, p := range s.parts {
+			if member := p.keywords[name]; member != nil {
+				members = append(members, member)
+			}
+		}
 	}
+	return members
 }
+
+// greatest returns the tightest of a lower bound on a count.
+func (s *shape) greatest(name string) (n int32) {
+	for _, p := range s.parts {
+		n = max(n, count(p.keywords[name], 0))
+	}
+	return n
+}
+
+// smallest returns the tightest of an upper bound on a count.
+func (s *shape) smallest(name string) int32 {
+	n := int32(unbounded)
+	for _, p := range s.parts {
+		n = min(n, count(p.keywords[name], unbounded))
+	}
+	return n
+}
+
+const selfDefined = "is defined as itself; a recursive $ref must be inside an object or an array"
 
 // shapesOf returns the alternatives of a subschema. A value satisfies it if it fits any of them.
 func (c *compiler) shapesOf(schema *value) []*shape {
@@ -43,11 +78,16 @@ func (c *compiler) shapesOf(schema *value) []*shape {
 	var shapes []*shape
 	switch {
 	case slices.Contains(c.unfolding, schema):
-		c.refuse(schema, "is defined as itself; a recursive $ref must be inside an object or an array")
+		c.refuse(schema, selfDefined)
 	case len(c.unfolding) == maxNesting:
 		c.refuse(schema, "is reached through more than %d links of $ref, anyOf, oneOf and allOf; use fewer", maxNesting)
 	case schema.isBoolean(true):
 		shapes = []*shape{{types: typeAny}}
+	case c.factors[schema] != nil:
+		shapes = []*shape{{types: typeAny}}
+		for _, factor := range c.factors[schema] {
+			shapes = c.intersect(factor, shapes, c.shapesOf(factor))
+		}
 	case schema.kind == typeObject:
 		c.unfolding = append(c.unfolding, schema)
 		shapes = c.unfold(schema)
@@ -62,7 +102,7 @@ func (c *compiler) shapesOf(schema *value) []*shape {
 func (c *compiler) unfold(schema *value) []*shape {
 	shapes := []*shape{c.ownShape(schema)}
 	if member := schema.members["$ref"]; member != nil {
-		target := c.root.find(member.text)
+		target := c.target(member)
 		if target == nil {
 			c.refuse(member, `is %.100q, which is not in this schema; use a reference such as "#/$defs/Name"`, member.text)
 			return nil
@@ -73,29 +113,70 @@ func (c *compiler) unfold(schema *value) []*shape {
 		shapes = c.intersect(part.parent, shapes, c.shapesOf(part))
 	}
 	for _, member := range []*value{schema.members["anyOf"], schema.members["oneOf"]} {
-		if member == nil {
-			continue
+		if c.counts(member) {
+			shapes = c.intersect(member, shapes, c.union(member))
 		}
-		var union []*shape
-		for _, option := range c.subschemas(member) {
-			if len(union) <= maxAlternatives {
-				union = append(union, c.shapesOf(option)...)
-			}
-		}
-		if member.key == "oneOf" {
-			c.choices = append(c.choices, member)
-		}
-		shapes = c.intersect(member, shapes, union)
 	}
+	shapes = c.withUnevaluated(schema, shapes)
 	if schema.members["nullable"].isBoolean(true) {
 		shapes = append(slices.Clip(shapes), &shape{types: typeNull})
 	}
 	return shapes
 }
 
+// union returns the alternatives of an anyOf or a oneOf.
+func (c *compiler) union(member *value) (union []*shape) {
+	for i, option := range c.subschemas(member) {
+		if len(union) > maxAlternatives {
+			break
+		}
+		shapes := c.shapesOf(option)
+		if member.key == "oneOf" && c.spend(len(member.children)/16) {
+			others := slices.Delete(slices.Clone(c.opposite(member).children), i, i+1)
+			shapes = c.intersect(member, shapes, []*shape{{types: typeAny, conditions: []*condition{c.noneOf(member, others...)}}})
+		}
+		union = append(union, shapes...)
+	}
+	return union
+}
+
+// withUnevaluated applies unevaluatedProperties and unevaluatedItems to what each shape does not speak of.
+// What only a condition speaks of is taken as unevaluated, which is too strict for a schema that must fail.
+func (c *compiler) withUnevaluated(schema *value, shapes []*shape) []*shape {
+	properties, items := schema.members["unevaluatedProperties"], schema.members["unevaluatedItems"]
+	if properties == nil && items == nil || schema.lax {
+		return shapes
+	}
+	var closed []*shape
+	for _, s := range shapes {
+		p := &part{keywords: keywordMap{}}
+		if properties != nil && len(s.all("additionalProperties")) == 0 {
+			names, patterns := &value{members: keywordMap{}}, &value{}
+			for _, declared := range s.all("properties") {
+				for _, property := range declared.children {
+					names.members[property.key] = c.anything
+				}
+			}
+			for _, other := range s.parts {
+				p.namePatterns = append(p.namePatterns, other.namePatterns...)
+			}
+			if patterns.children = slices.Repeat([]*value{c.anything}, len(p.namePatterns)); len(patterns.children) > 0 {
+				p.keywords["patternProperties"] = patterns
+			}
+			p.keywords["properties"], p.keywords["additionalProperties"] = names, properties
+			c.spend(len(names.members) + len(p.namePatterns))
+		}
+		if items != nil && !s.hasRest() && c.spend(s.tupleLength()) {
+			p.keywords["prefixItems"], p.keywords["items"] = &value{children: slices.Repeat([]*value{c.anything}, s.tupleLength())}, items
+		}
+		closed = append(closed, c.merge(s, &shape{types: typeAny, parts: []*part{p}}))
+	}
+	return closed
+}
+
 // subschemas returns the list under allOf, anyOf or oneOf, if there is one.
 func (c *compiler) subschemas(member *value) []*value {
-	if member == nil {
+	if !c.counts(member) {
 		return nil
 	}
 	if member.kind != typeArray || len(member.children) == 0 {
@@ -107,17 +188,20 @@ func (c *compiler) subschemas(member *value) []*value {
 
 // ownShape checks a subschema's keywords, and gathers those that involve no other alternatives.
 func (c *compiler) ownShape(schema *value) *shape {
-	s := &shape{types: typeAny, keywords: map[string]*value{}}
+	s, p := &shape{types: typeAny}, &part{schema: schema, keywords: keywordMap{}}
 	for _, member := range schema.children {
-		keyword, supported := keywords[member.key]
+		keyword, known := keywords[member.key]
 		switch {
-		case isInert(member), slices.Contains([]string{"$ref", "allOf", "anyOf", "oneOf", "nullable"}, member.key):
-		case member.key == "format" && member.kind == typeString && formats[member.text] == "":
-			c.note("format %.40q is not checked", member.text)
-		case !supported:
+		case isInert(member), !c.counts(member):
+		case slices.Contains(unsupported, member.key), c.draft == draft3 && slices.Contains(onlyInDraft3, member.key):
 			c.refuse(member, "is not a supported keyword; remove it")
+		case !known:
+			c.note("schema keyword %.40q is not known", member.key)
 		case !keyword.accepts(member):
 			c.refuse(member, "must be %s", keyword.usage)
+		case keyword.about == 0:
+		case member.key == "format" && formats[member.text] == "":
+			c.note("format %.40q is not checked", member.text)
 		case member.key == "type":
 			s.types = declaredTypes(member)
 		case member.key == "enum":
@@ -125,14 +209,67 @@ func (c *compiler) ownShape(schema *value) *shape {
 		case member.key == "const":
 			s.constants = c.common(s.constants, []*value{member})
 		case member.key == "required":
-			for _, name := range member.children {
-				s.required = append(s.required, name.text)
-			}
+			s.required = textsOf(member.children)
+		case member.key == "items" && member.kind == typeArray && schema.members["prefixItems"] != nil:
+			c.refuse(member, "must be a schema when there is prefixItems")
+		case member.key == "pattern":
+			p.keywords[member.key], p.unmatched = splitLookaheads(member)
 		default:
-			s.keywords[member.key] = member
+			p.keywords[member.key] = member
 		}
 	}
+	if patterns := p.keywords["patternProperties"]; patterns != nil {
+		for _, child := range patterns.children {
+			p.namePatterns = append(p.namePatterns, &value{kind: typeString, text: child.key, parent: patterns, key: child.key})
+		}
+	}
+	if len(p.keywords) > 0 {
+		s.parts = []*part{p}
+	}
+	s.conditions = c.conditionsOf(schema)
 	return s
+}
+
+// made returns a schema that is not in the document.
+func (c *compiler) made(s *shape) *value {
+	schema := &value{}
+	c.shapes[schema] = []*shape{s}
+	return schema
+}
+
+// allOf returns a schema for the values that satisfy each of some others, where nil allows anything.
+// The same ones give the same schema, so that recursion comes to an end.
+func (c *compiler) allOf(schemas ...*value) *value {
+	var factors []*value
+	var name []byte
+	for _, schema := range schemas {
+		if schema.isBoolean(false) {
+			return c.nothing
+		}
+		flat := c.factors[schema]
+		if flat == nil && schema != nil && !schema.isBoolean(true) {
+			flat = []*value{schema}
+		}
+		for _, factor := range flat {
+			if c.spend(len(factors)) && !slices.Contains(factors, factor) {
+				factors = append(factors, factor)
+			}
+		}
+	}
+	switch len(factors) {
+	case 0:
+		return c.anything
+	case 1:
+		return factors[0]
+	}
+	for _, factor := range factors {
+		name = fmt.Appendf(name, "%p", factor)
+	}
+	if c.products[string(name)] == nil {
+		product := &value{parent: factors[0].parent, key: factors[0].key}
+		c.products[string(name)], c.factors[product] = product, factors
+	}
+	return c.products[string(name)]
 }
 
 // intersect returns the alternatives that fit one of as and one of bs.
@@ -143,83 +280,31 @@ func (c *compiler) intersect(at *value, as, bs []*shape) []*shape {
 	if !c.spend(len(as) * len(bs)) {
 		return nil
 	}
-	if len(as) == 1 && as[0].types == typeAny && as[0].constants == nil && len(as[0].required)+len(as[0].keywords) == 0 {
+	if len(as) == 1 && as[0].types == typeAny && as[0].constants == nil && len(as[0].required)+len(as[0].parts)+len(as[0].conditions) == 0 {
 		return bs // the same shapes, and so the same rules: a $ref costs nothing
 	}
 	var both []*shape
 	for _, a := range as {
 		for _, b := range bs {
-			if a.types&b.types != 0 && c.spend(len(a.required)+len(b.required)) {
-				both = append(both, c.merge(at, a, b))
+			if a.types&b.types != 0 && c.err == nil {
+				both = append(both, c.merge(a, b))
 			}
 		}
 	}
 	return both
 }
 
-// entangled lists groups of keywords whose meaning depends on their being in one schema.
-var entangled = [][]string{
-	{"properties", "additionalProperties"}, {"items", "prefixItems", "additionalItems"},
-	{"minimum", "exclusiveMinimum"}, {"maximum", "exclusiveMaximum"},
-	{"minLength"}, {"maxLength"}, {"pattern"}, {"format"}, {"minItems"}, {"maxItems"},
-}
-
-func (c *compiler) merge(at *value, a, b *shape) *shape {
-	for _, group := range entangled {
-		inA := slices.IndexFunc(group, func(name string) bool { return a.keywords[name] != nil })
-		inB := slices.IndexFunc(group, func(name string) bool { return b.keywords[name] != nil })
-		if inA >= 0 && inB >= 0 {
-			c.refuse(at, "combines %q from one schema with %q from another, which is not supported; write them as one",
-				group[inA], group[inB])
-		}
-	}
-	merged := &shape{
-		types: a.types & b.types, constants: c.common(a.constants, b.constants),
-		required: slices.Concat(a.required, b.required), keywords: map[string]*value{},
-	}
-	maps.Copy(merged.keywords, a.keywords)
-	maps.Copy(merged.keywords, b.keywords)
+func (c *compiler) merge(a, b *shape) *shape {
+	merged := a.only(a.types & b.types)
+	merged.constants = c.common(a.constants, b.constants)
+	merged.required, merged.parts, merged.conditions = slices.Concat(a.required, b.required), joined(a.parts, b.parts), joined(a.conditions, b.conditions)
+	c.spend(len(merged.required) + (len(a.parts)+len(a.conditions))*(1+len(b.parts)+len(b.conditions))/8)
 	return merged
 }
 
-// common intersects two lists of constants, where nil is no restriction.
-func (c *compiler) common(as, bs []*value) []*value {
-	if as == nil {
-		return bs
-	}
-	if bs == nil {
-		return as
-	}
-	both := []*value{}
-	for _, a := range as {
-		if slices.ContainsFunc(bs, func(b *value) bool { return c.equal(a, b) }) {
-			both = append(both, a)
-		}
-		if c.err != nil {
-			break
-		}
-	}
-	return both
-}
-
-// equal compares as JSON schema does: numbers by value, and objects in any order.
-func (c *compiler) equal(a, b *value) bool {
-	if !c.spend(1) || a.kind != b.kind || len(a.children) != len(b.children) {
-		return false
-	}
-	if x, y := a.number, b.number; x != nil && y != nil {
-		return x.Num().Cmp(y.Num()) == 0 && x.Denom().Cmp(y.Denom()) == 0 // both are in lowest terms
-	}
-	for i, child := range a.children {
-		other := b.children[i]
-		if a.kind == typeObject {
-			other = b.members[child.key]
-		}
-		if other == nil || !c.equal(child, other) {
-			return false
-		}
-	}
-	return a.text == b.text
+// joined returns as, and then what is new in bs.
+func joined[T comparable](as, bs []T) []T {
+	return slices.Concat(as, slices.DeleteFunc(slices.Clone(bs), func(b T) bool { return slices.Contains(as, b) }))
 }
 
 // written returns the types that are generated for s. With no "type", keywords show which is meant.
@@ -231,8 +316,10 @@ func (s *shape) written() types {
 		}
 		return s.types & implied
 	}
-	for name := range s.keywords {
-		implied |= keywords[name].about
+	for _, p := range s.parts {
+		for name := range p.keywords {
+			implied |= keywords[name].about
+		}
 	}
 	if len(s.required) > 0 {
 		implied |= typeObject

@@ -14,9 +14,10 @@ const (
 
 // State is a point in a constrained reply. It is immutable, and safe for concurrent use.
 type State struct {
-	machine *machine
-	threads []thread // each waits for a byte
-	mayEnd  bool
+	machine   *machine
+	threads   []thread // each waits for a byte
+	mayEnd    bool
+	recording bool // whether any thread is
 
 	after []*State // by class of byte; filled as needed
 	many  bool     // whether Few is known to give up
@@ -77,10 +78,15 @@ func (s *State) Few(dst []int32) (tokens []int32, complete bool) {
 	m := s.machine
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
+	limit := len(dst) + fewTokens
+	if s.recording && !s.many { // each byte that is recorded makes a new state, which is slow
+		like := m.forgetful(s)
+		like.many = like.many || len(like.collect(dst, limit, &m.vocabulary.trie[0])) > limit
+		s.many = like.many
+	}
 	if s.many {
 		return dst, false
 	}
-	limit := len(dst) + fewTokens
 	if dst = s.collect(dst, limit, &m.vocabulary.trie[0]); len(dst) > limit {
 		s.many = true
 		return dst, false

@@ -64,9 +64,12 @@ func quote(text string) string {
 }
 
 func (c *compiler) string(s *shape) ref {
-	least, most := count(s.keywords["minLength"], 0), count(s.keywords["maxLength"], unbounded)
-	if s.keywords["pattern"] != nil || s.keywords["format"] != nil {
+	least, most := s.greatest("minLength"), s.smallest("maxLength")
+	if len(s.all("pattern", "format")) > 0 || slices.ContainsFunc(s.parts, func(p *part) bool { return len(p.unmatched)+len(p.unlike) > 0 }) {
 		return c.matchingString(s, least, most)
+	}
+	if s.plain || c.plainFor != nil {
+		return c.text(`"`, c.loop(least, most, finish, func(again ref) ref { return c.character(allRunes, again) }, c.text(`"`, finish)))
 	}
 	return c.rule(fmt.Sprint("string ", least, most), func() ref { return c.text(`"`, c.restOfString(least, most)) })
 }

@@ -108,29 +108,34 @@ func randomSchema(t *rapid.T, depth int) any {
 			s[keyword] = draw()
 		}
 	}
+	rarely := func(keyword string, draw func() any) {
+		if rapid.IntRange(0, 3).Draw(t, keyword) == 3 {
+			s[keyword] = draw()
+		}
+	}
 	among := func(options ...any) func() any { return func() any { return pick(options...) } }
 	names := []string{"a", "ab", "", "é\"\n"}
 	kinds := []any{"number", "string", "enum", "other"}
 	if depth > 0 {
-		kinds = []any{"object", "array", "anyOf", "oneOf", "allOf", "$ref", "number", "string", "enum", "other"}
+		kinds = []any{"object", "array", "anyOf", "oneOf", "allOf", "not", "if", "$ref", "number", "string", "enum", "other"}
 	}
 	switch kind := pick(kinds...).(string); kind {
 	case "number":
 		s["type"] = pick("integer", "number", []any{"integer", "null"})
 		maybe(pick("minimum", "exclusiveMinimum").(string), among(-130, -1.5, 0, 0.001, 7, 99.99))
 		maybe(pick("maximum", "exclusiveMaximum").(string), among(1e30, 1234, 100, 1, 0.25, 0, -1))
+		rarely("multipleOf", among(2, 7, 10, 0.5, 1.25))
 	case "string":
 		s["type"] = "string"
 		maybe("minLength", among(0, 1, 3))
 		maybe("maxLength", among(40, 3, 1, 0))
 		maybe(pick("pattern", "pattern", "title").(string), among(`^[a-c]+$`, `^\d{2}`, `(?i)s|k"\\`, `[^a]\s$`, `^(a*)*.?$`, `^[\x{700}-\x{10fff}]$`))
-		if rapid.IntRange(0, 3).Draw(t, "format") == 3 {
-			s["format"] = pick("date", "time", "date-time", "uuid", "ipv4")
-		}
+		rarely("format", among("date", "time", "date-time", "uuid", "ipv4"))
 	case "enum":
 		constant := among(1, 12, 1.5, "a", "ab", "\t", nil, true, []any{1}, object{"a": 1})
 		s["enum"] = []any{constant(), constant(), constant()}
 		maybe("type", among("string", "integer", []any{"number", "object"}))
+		rarely(pick("maximum", "minLength", "minItems").(string), among(1, 2))
 	case "other":
 		return pick(true, false, object{}, object{"type": "boolean"}, object{"const": "a"}, object{"required": names[:1]})
 	case "array":
@@ -139,6 +144,15 @@ func randomSchema(t *rapid.T, depth int) any {
 		maybe("prefixItems", func() any { return subs() })
 		maybe("minItems", among(0, 1, 2, 4))
 		maybe("maxItems", among(5, 2, 1, 0))
+		maybe("uniqueItems", among(true))
+		rarely("contains", sub)
+		rarely(pick("minContains", "maxContains").(string), among(0, 1, 2))
+	case "not":
+		s["not"], s["allOf"] = sub(), []any{sub()}
+	case "if":
+		s["if"], s["allOf"] = sub(), []any{sub()}
+		maybe("then", sub)
+		maybe("else", sub)
 	case "object":
 		properties := object{}
 		for _, schema := range subs() {
@@ -148,6 +162,12 @@ func randomSchema(t *rapid.T, depth int) any {
 		maybe("properties", among(properties))
 		maybe("additionalProperties", func() any { return pick(false, true, sub()) })
 		s["required"] = rapid.SliceOfN(rapid.SampledFrom(names), 0, 2).Draw(t, "required")
+		rarely("patternProperties", func() any { return object{pick("^a", "b$").(string): sub(), pick("^a", `^[a-c]{2}$`).(string): sub()} })
+		rarely("propertyNames", among(object{"enum": names[:2]}, object{"maxLength": 1}, object{"pattern": "^a"}, object{"not": object{"const": "a"}}))
+		rarely("minProperties", among(1, 2, 3))
+		rarely("maxProperties", among(2, 1, 0))
+		rarely("dependentRequired", among(object{"a": names[1:2]}, object{"ab": names[:1], "": names[3:]}))
+		rarely("dependentSchemas", func() any { return object{"a": sub()} })
 	case "$ref":
 		s[kind] = pick("#/$defs/x", "#")
 		maybe("nullable", among(true))
@@ -177,7 +197,7 @@ func TestRandomWalksSatisfyRandomSchemas(t *testing.T) {
 }
 
 func FuzzSchema(f *testing.F) {
-	for _, example := range examples {
+	for _, example := range slices.Concat(examples, keywordExamples) {
 		f.Add([]byte(example.schema))
 	}
 	for _, schema := range refusals {
