@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -50,6 +51,7 @@ type setup struct {
 	server   server.Config
 	template string
 	shape    model.Config
+	context  int
 	draft    bool           // a close copy of the model drafts, three tokens deep
 	network  *memoryNetwork // in place of loopback
 }
@@ -109,7 +111,7 @@ func (s *setup) writeFiles(t testing.TB) {
 		require.NoError(t, err)
 		return paths[0]
 	}
-	s.shape.Context = 1024
+	s.shape.Context = cmp.Or(s.context, 1024)
 	target := synth.New(s.shape, synth.Options{Seed: 1, Formats: synth.Uniform(quant.Q8_0)})
 	s.runner.Model = write("target.gguf", target)
 	if s.draft {

@@ -20,6 +20,7 @@ import (
 	"github.com/lockstep/lockstep/internal/app/runner"
 	"github.com/lockstep/lockstep/internal/app/server/api"
 	"github.com/lockstep/lockstep/internal/app/server/openai"
+	"github.com/lockstep/lockstep/internal/app/server/responses"
 	"github.com/lockstep/lockstep/internal/app/turn"
 	"github.com/lockstep/lockstep/internal/decode/sample"
 )
@@ -70,6 +71,7 @@ func New(r *runner.Runner, config Config) *Server {
 	s := &Server{config: config, service: service, routes: map[string]api.Route{}, metrics: newMetrics(r, service)}
 	routes := slices.Concat(
 		openai.Routes(service.Name),
+		responses.Routes(),
 		[]api.Route{
 			{Method: http.MethodGet, Path: "/metrics", Handle: s.metrics.serve},
 			{Method: http.MethodGet, Path: "/health", Public: true, Handle: health},

@@ -3,6 +3,7 @@ package openai
 import (
 	"encoding/json"
 
+	"github.com/lockstep/lockstep/internal/app/server/api"
 	"github.com/lockstep/lockstep/internal/app/turn"
 )
 
@@ -13,7 +14,7 @@ type chatComposer struct {
 
 	delta    Message // what the present token has added
 	calls    int
-	logprobs []tokenLogprobs
+	logprobs []api.TokenLogprobs
 }
 
 func (c *chatComposer) add(e turn.Event) (chunk choice) {
@@ -33,9 +34,9 @@ func (c *chatComposer) add(e turn.Event) (chunk choice) {
 		chunk.Delta, c.delta = new(c.delta), Message{}
 	}
 	if e.Kind == turn.Drawn && c.scored {
-		entry := newTokenLogprobs(c.vocabulary, e.Token)
+		entry := api.NewTokenLogprobs(c.vocabulary, e.Token)
 		c.logprobs = append(c.logprobs, entry)
-		chunk.Logprobs = chatLogprobs{Content: []tokenLogprobs{entry}}
+		chunk.Logprobs = chatLogprobs{Content: []api.TokenLogprobs{entry}}
 	}
 	return chunk
 }
@@ -43,7 +44,7 @@ func (c *chatComposer) add(e turn.Event) (chunk choice) {
 func (c *chatComposer) whole(reply *turn.Reply) choice {
 	whole := choice{Message: NewMessage(reply.Message)}
 	if c.scored {
-		whole.Logprobs = chatLogprobs{Content: append([]tokenLogprobs{}, c.logprobs...)}
+		whole.Logprobs = chatLogprobs{Content: append([]api.TokenLogprobs{}, c.logprobs...)}
 	}
 	return whole
 }
