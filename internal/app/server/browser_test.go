@@ -6,23 +6,26 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/internal/testing/need"
 )
 
-// browser is a tab of headless Chromium, driven by the DevTools protocol over a pair of pipes.
+// browser is headless Chromium, driven by the DevTools protocol over a pair of pipes.
 type browser struct {
 	t        *testing.T
 	commands *os.File
 	replies  *bufio.Reader
-	session  string
 	lastID   int
-	fetched  []string // every URL that the page has asked for
-	shown    string   // the URL of the tab's document
+	tabs     map[string]*tab // by session
 }
+
+// lanHost leads to loopback, but the browser does not know that: as on a LAN, its pages are no secure context.
+const lanHost = "lan.internal"
 
 func newBrowser(t *testing.T) *browser {
 	if runtime.GOOS == "windows" {
@@ -45,7 +48,7 @@ func newBrowser(t *testing.T) *browser {
 	require.NoError(t, err)
 	chromium := exec.Command(program, "--headless", "--remote-debugging-pipe", "--user-data-dir="+profile,
 		"--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--no-first-run", "--no-proxy-server",
-		"--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+		"--disable-background-networking", "--host-resolver-rules=MAP "+lanHost+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
 	chromium.ExtraFiles = []*os.File{theirInput, theirOutput}
 	require.NoError(t, chromium.Start())
 	theirInput.Close()
@@ -57,85 +60,160 @@ func newBrowser(t *testing.T) *browser {
 		os.RemoveAll(profile) // its helpers may still be writing, which t.TempDir would count as a failure
 	})
 
-	b := &browser{t: t, commands: commands, replies: bufio.NewReader(replies)}
-	var tab struct{ TargetID, SessionID string }
-	b.call("Target.createTarget", map[string]any{"url": "about:blank"}, &tab)
-	b.call("Target.attachToTarget", map[string]any{"targetId": tab.TargetID, "flatten": true}, &tab)
-	b.session = tab.SessionID
-	b.call("Network.enable", map[string]any{}, new(any))
-	b.call("Page.enable", map[string]any{}, new(any))
-	return b
+	return &browser{t: t, commands: commands, replies: bufio.NewReader(replies), tabs: map[string]*tab{}}
 }
 
-func (b *browser) call(method string, params map[string]any, result any) {
-	b.t.Helper()
-	b.lastID++
-	command := map[string]any{"id": b.lastID, "method": method, "params": params}
-	if b.session != "" {
-		command["sessionId"] = b.session
+type params = map[string]any
+
+// browserMessage is the reply to a command, or an event.
+type browserMessage struct {
+	ID                    int
+	Method, SessionID     string
+	Result, Error, Params json.RawMessage
+}
+
+func (b *browser) receive(t *testing.T) (m browserMessage) {
+	data, err := b.replies.ReadBytes(0)
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(data[:len(data)-1], &m))
+	if p := b.tabs[m.SessionID]; p != nil && m.Method != "" {
+		p.note(m)
 	}
-	_, err := b.commands.WriteString(toJSON(b.t, command) + "\x00")
-	require.NoError(b.t, err)
+	return m
+}
+
+// tab is one page of a browser. It fails its test if the page throws, breaks its policy or calls another host.
+type tab struct {
+	t       *testing.T
+	browser *browser
+	session string
+	url     string
+	loads   int
+	faults  []string
+}
+
+func (b *browser) open(t *testing.T, url string) *tab {
+	p := &tab{t: t, browser: b, url: url}
+	var made struct{ TargetID, SessionID string }
+	p.query("Target.createTarget", params{"url": "about:blank", "newWindow": true}, &made)
+	p.query("Target.attachToTarget", params{"targetId": made.TargetID, "flatten": true}, &made)
+	p.session, b.tabs[made.SessionID] = made.SessionID, p
+	t.Cleanup(func() {
+		p.session = ""
+		p.call("Target.closeTarget", params{"targetId": made.TargetID})
+		assert.Empty(t, p.faults)
+	})
+	for _, domain := range []string{"Network", "Page", "Runtime", "Log"} {
+		p.call(domain+".enable", params{})
+	}
+	p.call("Emulation.setFocusEmulationEnabled", params{"enabled": true})
+	p.load("Page.navigate", params{"url": url})
+	return p
+}
+
+func (p *tab) note(event browserMessage) {
+	var about struct {
+		Request, Frame struct{ URL string }
+		Entry          struct{ Source string }
+	}
+	require.NoError(p.t, json.Unmarshal(event.Params, &about))
+	url := about.Request.URL
+	switch {
+	case event.Method == "Page.frameNavigated" && about.Frame.URL == p.url:
+		p.loads++
+	case event.Method == "Runtime.exceptionThrown", about.Entry.Source == "security",
+		url != "" && url != "data:," && !strings.HasPrefix(url, p.url):
+		p.faults = append(p.faults, string(event.Params))
+	}
+}
+
+func (p *tab) query(method string, arguments params, result any) {
+	p.t.Helper()
+	b := p.browser
+	b.lastID++
+	command := params{"id": b.lastID, "method": method, "params": arguments}
+	if p.session != "" {
+		command["sessionId"] = p.session
+	}
+	_, err := b.commands.WriteString(toJSON(p.t, command) + "\x00")
+	require.NoError(p.t, err)
 	for {
-		if reply := b.receive(); reply.ID == b.lastID {
-			require.Empty(b.t, string(reply.Error))
-			require.NoError(b.t, json.Unmarshal(reply.Result, result))
+		if reply := b.receive(p.t); reply.ID == b.lastID {
+			require.Empty(p.t, string(reply.Error))
+			require.NoError(p.t, json.Unmarshal(reply.Result, result))
 			return
 		}
 	}
 }
 
-// browserMessage is the reply to a command, or an event.
-type browserMessage struct {
-	ID            int
-	Method        string
-	Result, Error json.RawMessage
-	Params        struct{ Request, Frame struct{ URL string } }
+func (p *tab) call(method string, arguments params) {
+	p.t.Helper()
+	p.query(method, arguments, new(any))
 }
 
-func (b *browser) receive() (m browserMessage) {
-	data, err := b.replies.ReadBytes(0)
-	require.NoError(b.t, err)
-	require.NoError(b.t, json.Unmarshal(data[:len(data)-1], &m))
-	switch m.Method {
-	case "Network.requestWillBeSent":
-		b.fetched = append(b.fetched, m.Params.Request.URL)
-	case "Page.frameNavigated":
-		b.shown = m.Params.Frame.URL
-	}
-	return m
-}
-
-// open waits for the new document, since an evaluation fails if the old one goes while it is under way.
-func (b *browser) open(url string) {
+// load waits for the new document, since an evaluation fails if the old one goes while it is under way.
+func (p *tab) load(method string, arguments params) {
+	before := p.loads
 	var outcome struct{ ErrorText string }
-	b.call("Page.navigate", map[string]any{"url": url}, &outcome)
-	require.Empty(b.t, outcome.ErrorText)
-	for b.shown != url {
-		b.receive()
+	p.query(method, arguments, &outcome)
+	require.Empty(p.t, outcome.ErrorText)
+	for p.loads == before {
+		p.browser.receive(p.t)
 	}
+	p.await(`document.readyState === "complete"`)
 }
 
-// evaluate returns the value of a JavaScript expression in the page.
-func (b *browser) evaluate(expression string) any {
-	b.t.Helper()
+func (p *tab) reload() { p.load("Page.reload", params{}) }
+
+// evaluate returns the value of a JavaScript expression, in which $ and $$ find one element and all.
+func (p *tab) evaluate(expression string) any {
+	p.t.Helper()
 	var outcome struct {
 		Result           struct{ Value any }
 		ExceptionDetails json.RawMessage
 	}
-	b.call("Runtime.evaluate", map[string]any{"expression": expression, "returnByValue": true}, &outcome)
-	require.Empty(b.t, string(outcome.ExceptionDetails))
+	p.query("Runtime.evaluate", params{"expression": expression, "returnByValue": true, "includeCommandLineAPI": true}, &outcome)
+	require.Empty(p.t, string(outcome.ExceptionDetails))
 	return outcome.Result.Value
 }
 
-func (b *browser) await(condition string) {
-	b.t.Helper()
-	eventually(b.t, condition, func() bool { return b.evaluate("Boolean("+condition+")") == true })
+func (p *tab) await(condition string) {
+	p.t.Helper()
+	eventually(p.t, condition, func() bool { return p.evaluate("Boolean("+condition+")") == true })
 }
 
-// submit types a message and presses Enter.
-func (b *browser) submit(text string) {
-	b.evaluate(`document.getElementById("prompt").select()`)
-	b.call("Input.insertText", map[string]any{"text": text}, new(any))
-	b.call("Input.dispatchKeyEvent", map[string]any{"type": "keyDown", "key": "Enter"}, new(any))
+// shown returns the text of each element that matches a selector and can be seen.
+func (p *tab) shown(selector string) (texts []string) {
+	p.t.Helper()
+	for _, text := range p.evaluate(`$$("` + selector + `").filter(e => e.checkVisibility()).map(e => e.textContent)`).([]any) {
+		texts = append(texts, text.(string))
+	}
+	return texts
+}
+
+// click presses the mouse on an element that can be seen, and again at the same spot after each of the steps.
+func (p *tab) click(selector string, steps ...func()) {
+	p.t.Helper()
+	at := p.evaluate(`{
+		const e = $$("` + selector + `").find(e => e.checkVisibility());
+		e.scrollIntoView({block: "nearest"});
+		const box = e.getBoundingClientRect();
+		[box.x + box.width / 2, box.y + box.height / 2]
+	}`).([]any)
+	for i, step := range append(steps, func() {}) {
+		for _, kind := range []string{"mousePressed", "mouseReleased"} {
+			p.call("Input.dispatchMouseEvent", params{"type": kind, "x": at[0], "y": at[1], "button": "left", "clickCount": i + 1})
+		}
+		step()
+	}
+}
+
+// fill types a text over what a field holds.
+func (p *tab) fill(selector, text string) {
+	p.evaluate(`$("` + selector + `").focus(); $("` + selector + `").select()`)
+	p.call("Input.insertText", params{"text": text})
+}
+
+func (p *tab) enter() {
+	p.call("Input.dispatchKeyEvent", params{"type": "keyDown", "key": "Enter", "text": "\r", "windowsVirtualKeyCode": 13})
 }

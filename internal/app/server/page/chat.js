@@ -1,153 +1,188 @@
-"use strict";
+// Holds the page's state, and answers what the user does.
 
-const $ = (id) => document.getElementById(id);
+import * as api from "./api.js";
+import { copyCode } from "./clipboard.js";
+import { isBlank, messages, newTurn } from "./conversation.js";
+import { announce, element, field } from "./dom.js";
+import { Markdown } from "./markdown.js";
+import { receive } from "./reply.js";
+import * as storage from "./storage.js";
+import * as view from "./view.js";
 
-let messages = [];
-let running = null; // the AbortController of the reply under way
+/** @import {Turn} from "./conversation.js" */
 
-// add appends an element. Everything that the model or the user wrote enters the page here, as text.
-function add(parent, tag, className, text = "") {
-  const element = document.createElement(tag);
-  element.className = className;
-  element.textContent = text;
-  return parent.appendChild(element);
+const box = field("prompt");
+const key = field("key");
+const form = /** @type {HTMLFormElement} */ (element("form"));
+
+let turns = storage.load();
+/** @type {(view.Live & {controller: AbortController}) | null} */
+let live = null;
+/** @type {Turn | null} A failed turn whose message is back in the box. */
+let handedBack = null;
+
+const show = () => view.show(turns, live);
+
+/** Spaces calls out, so that however long the conversation grows they take a small share of the time. */
+function paced(/** @type {() => void} */ work, /** @type {number} */ milliseconds) {
+  let pending = false;
+  let cost = 0;
+  return () => {
+    if (pending) return;
+    pending = true;
+    setTimeout(() => {
+      pending = false;
+      const start = performance.now();
+      if (live) work();
+      cost = performance.now() - start;
+    }, Math.max(milliseconds, 4 * cost));
+  };
+}
+const showSoon = paced(show, 30);
+const saveSoon = paced(save, 1000);
+
+/** Drops the reply under way, and shows another conversation. @param {Turn[]} others */
+function switchTo(others) {
+  live?.controller.abort();
+  live = null;
+  turns = others;
+  show();
 }
 
-async function call(path, options = {}) {
-  const headers = { "Content-Type": "application/json" };
-  if ($("key").value) headers.Authorization = `Bearer ${$("key").value}`;
-  const response = await fetch(path, { ...options, headers });
-  if (response.ok) return response;
-  if (response.status === 401) {
-    $("key-label").hidden = false;
-    throw new Error("This server needs its API key: enter it below.");
-  }
-  const body = await response.json().catch(() => null);
-  throw new Error(body?.error?.message ?? `The server answered ${response.status}.`);
+/** Tabs share one conversation, and the one that acted last has it. */
+function followOtherTabs() {
+  if (storage.changedElsewhere()) switchTo(storage.load());
 }
 
-// events yields the objects of a stream of server-sent events.
-async function* events(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = ""; ; ) {
-    const { value, done } = await reader.read();
-    if (done) throw new Error("The connection closed before the reply ended.");
-    const lines = (rest + value).split("\n");
-    rest = lines.pop();
-    for (const line of lines.filter((line) => line.startsWith("data: "))) {
-      if (line === "data: [DONE]") return;
-      const event = JSON.parse(line.slice("data: ".length));
-      if (event.error) throw new Error(event.error.message);
-      yield event;
-    }
-  }
+function save() {
+  if (storage.changedElsewhere()) switchTo(storage.load());
+  else storage.save(turns);
 }
 
-function requestBody() {
-  const body = { messages, stream: true, token_sources: true };
+/** @param {string} question */
+function request(question) {
+  /** @type {Record<string, unknown>} */
+  const body = { messages: messages(turns, question) };
   for (const name of ["temperature", "seed"]) {
-    if ($(name).value !== "") body[name] = $(name).valueAsNumber;
+    if (field(name).value !== "") body[name] = field(name).valueAsNumber;
   }
-  if (!$("speculate").checked) body.speculative = { n_max: 0 };
-  return JSON.stringify(body);
+  if (!field("speculate").checked) body.speculative = { n_max: 0 };
+  return body;
 }
 
-function describe({ stats, seed, choices }) {
-  const parts = [`${stats.tokens_per_second.toFixed(1)} tokens/s`, `${stats.tokens_per_pass.toFixed(2)} tokens per pass`];
-  if (stats.drafted) parts.push(`${stats.accepted} of ${stats.drafted} drafted tokens accepted`);
-  parts.push(`seed ${seed}`);
-  if (choices[0].finish_reason === "length") parts.push("cut at the length limit");
-  return parts.join(" · ");
-}
-
-// stream shows a reply as it arrives, and gathers its text in reply.content.
-async function stream(reply, view) {
-  const response = await call("v1/chat/completions", { method: "POST", body: requestBody(), signal: running.signal });
-  let count = 0;
-  let start = 0;
-  for await (const event of events(response)) {
-    const log = $("log");
-    const following = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
-    const { delta, source } = event.choices[0];
-    for (const [parent, text] of [[view.reasoning, delta.reasoning_content], [view.text, delta.content]]) {
-      if (!text) continue;
-      const span = add(parent, "span", "", text);
-      span.title = span.dataset.source = source ?? "target";
-    }
-    reply.content += delta.content ?? "";
-    if (event.stats) {
-      view.stats.textContent = describe(event);
-    } else if (source) {
-      start ||= performance.now();
-      const seconds = (performance.now() - start) / 1000;
-      if (seconds > 0.3) view.stats.textContent = `${(count / seconds).toFixed(1)} tokens/s`;
-      count++;
-    }
-    if (following) log.scrollTop = log.scrollHeight;
-  }
-}
-
-function setRunning(controller) {
-  running = controller;
-  $("send").hidden = $("clear").disabled = controller !== null;
-  $("stop").hidden = controller === null;
-}
-
-async function send(content) {
-  $("hint").hidden = true;
-  const question = add($("log"), "article", "user", content);
-  const article = add($("log"), "article", "assistant");
-  const view = Object.fromEntries(["reasoning", "text", "stats"].map((name) => [name, add(article, "div", name)]));
-  article.scrollIntoView();
-  messages.push({ role: "user", content });
-  const reply = { role: "assistant", content: "" };
-  setRunning(new AbortController());
+/** @param {string} question @param {Turn} [retried] the turn that this one replaces */
+async function ask(question, retried) {
+  const body = request(question);
+  const turn = newTurn(question);
+  const controller = new AbortController();
+  turns.push(turn);
+  live = { turn, controller, markdown: new Markdown() };
+  save();
+  show();
+  view.scrollToEnd();
+  announce(view.WAITING);
   try {
-    await stream(reply, view);
+    await receive(turn, body, key.value, controller.signal, () => {
+      showSoon();
+      saveSoon();
+    });
+    showModel(); // the server may have been down, or restarted with another
   } catch (error) {
-    if (error.name === "AbortError") {
-      view.stats.textContent = "stopped";
-    } else {
-      add(article, "div", "error", error.message);
-      if (!reply.content) {
-        // Nothing came of the message, so hand it back to be sent again.
-        messages.pop();
-        question.remove();
-        $("prompt").value ||= content;
-        return;
-      }
-    }
-  } finally {
-    setRunning(null);
+    const stopped = controller.signal.aborted;
+    turn.state = stopped ? "stopped" : "failed";
+    turn.stats = stopped ? "stopped" : "";
+    turn.problem = stopped ? "" : /** @type {Error} */ (error).message;
+    if (error instanceof api.KeyError) askForKey();
   }
-  messages.push(reply);
+  if (live?.turn === turn) finish(turn, retried);
+}
+
+/** @param {Turn} turn @param {Turn} [retried] */
+function finish(turn, retried) {
+  live = null;
+  // Where nothing came, nothing is lost: neither the reply that was retried, nor the message.
+  if (isBlank(turn) && retried) Object.assign(turn, { reasoning: retried.reasoning, answer: retried.answer });
+  if (isBlank(turn) && turn.state === "failed" && box.value === "") {
+    box.value = turn.question;
+    handedBack = turn;
+  }
+  if (document.activeElement === element("stop")) box.focus();
+  save();
+  show();
+  announce(turn.state === "done" ? view.lastAnswer() : turn.problem || turn.stats);
+}
+
+function send() {
+  followOtherTabs();
+  box.focus();
+  const question = box.value;
+  if (live || !question.trim()) return;
+  const last = turns.at(-1);
+  if (last?.state === "failed" && isBlank(last) && (last === handedBack || last.question === question)) turns.pop();
+  box.value = "";
+  ask(question);
+}
+
+function retry() {
+  followOtherTabs();
+  box.focus();
+  const last = turns.at(-1);
+  if (live || !last || last.state === "done" || !form.reportValidity()) return;
+  turns.pop();
+  if (box.value === last.question) box.value = "";
+  ask(last.question, last);
+}
+
+function askForKey() {
+  element("key-label").hidden = false;
+  key.focus();
 }
 
 async function showModel() {
-  try {
-    $("model").textContent = (await (await call("v1/models")).json()).data[0].id;
-  } catch (error) {
-    $("model").textContent = error.message;
-  }
+  const used = key.value;
+  const name = await api.model(used).then((model) => model.id, (/** @type {Error} */ error) => error);
+  if (used !== key.value) return;
+  if (name instanceof api.KeyError) element("key-label").hidden = false;
+  element("model").textContent = name instanceof Error ? name.message : name;
 }
 
-$("form").addEventListener("submit", (event) => {
+form.addEventListener("submit", (event) => {
   event.preventDefault();
-  const content = $("prompt").value;
-  if (running || !content.trim()) return;
-  $("prompt").value = "";
-  send(content);
+  send();
 });
-$("prompt").addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+box.addEventListener("keydown", (event) => {
+  const composing = event.isComposing || event.keyCode === 229; // Safari ends a composition before its Enter
+  if (event.key !== "Enter" || event.shiftKey || composing) return;
   event.preventDefault();
-  $("form").requestSubmit();
+  if (!event.repeat) form.requestSubmit();
 });
-$("stop").addEventListener("click", () => running?.abort());
-$("clear").addEventListener("click", () => {
-  messages = [];
-  $("log").replaceChildren($("hint"));
-  $("hint").hidden = false;
+document.addEventListener("click", (event) => {
+  const button = /** @type {Element} */ (event.target).closest("button");
+  if (!button) return;
+  if (button.matches(".copy")) return copyCode(button);
+  if (event.detail > 1) { // the second click of a double click
+    event.preventDefault();
+    box.focus();
+  } else if (button.matches(".retry")) {
+    retry();
+  } else if (button.id === "stop") {
+    live?.controller.abort();
+    box.focus();
+  } else if (button.id === "clear") {
+    storage.erase();
+    switchTo([]);
+    announce("New chat");
+    box.focus();
+  }
 });
-$("key").addEventListener("change", showModel);
+key.addEventListener("change", showModel);
+field("tints").addEventListener("change", show);
+addEventListener("storage", followOtherTabs);
+addEventListener("pageshow", followOtherTabs);
+addEventListener("pagehide", () => live && save());
+
+storage.remember("tints", "localStorage");
+for (const id of ["prompt", "temperature", "seed", "speculate", "key"]) storage.remember(id, "sessionStorage");
+element("key-label").hidden = key.value === "";
+show();
 showModel();
