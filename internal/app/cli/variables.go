@@ -151,6 +151,9 @@ func (a *app) applyVariables(groups []flagGroup, given []argument) error {
 	var uses []string
 	for _, v := range known {
 		err := a.setVariable(v, given)
+		if refused, ok := errors.AsType[refusal](err); ok { // it may be set for llama.cpp alone, and must not stop this server
+			err = noEffect(refused)
+		}
 		if err == nil {
 			a.variables, uses = append(a.variables, v), append(uses, v.name+" as "+v.spelling)
 		} else if err = a.explain(v.name, "", err); err != nil {

@@ -62,6 +62,9 @@ func TestVariablesWorkAsTheirFlagsOrGetANote(t *testing.T) {
 		{"LLAMA_ARG_NO_UI=1 LLAMA_ARG_UI=1", "MODEL", "", "LLAMA_ARG_UI has no effect: LLAMA_ARG_NO_UI overrides it\n.*as --no-ui"},
 		{"LLAMA_ARG_NO_HOST=1 LLAMA_ARG_HOST=localhost", "MODEL", "", "LLAMA_ARG_NO_HOST has no effect.*\n.*LLAMA_ARG_HOST as --host"},
 		{"LLAMA_ARG_NO_MMAP=1", "MODEL", "", "LLAMA_ARG_NO_MMAP has no effect: weights.*"},
+		{"LLAMA_ARG_SSL_KEY_FILE=key.pem", "MODEL", "", "LLAMA_ARG_SSL_KEY_FILE has no effect: .+"},
+		{"LLAMA_ARG_EMBEDDINGS=1", "MODEL", "", "LLAMA_ARG_EMBEDDINGS has no effect: .+"},
+		{"LLAMA_ARG_THINK_BUDGET=100", "MODEL", "", "LLAMA_ARG_THINK_BUDGET has no effect: .+"},
 		{"LLAMA_ARG_EMBEDDINGS=0", "MODEL", "", "LLAMA_ARG_EMBEDDINGS has no effect: that is the default"},
 		{"LLAMA_API_KEY=", "MODEL", "", "LLAMA_API_KEY has no effect: it is empty"},
 		{"LLAMA_ARG_ALLOW_HOST=*", "MODEL", "", "LLAMA_ARG_ALLOW_HOST has no effect: it stands for no flag.*"},
@@ -79,7 +82,7 @@ func TestABadVariableIsNamed(t *testing.T) {
 	model := tinyModel(t)
 	for _, setting := range []string{
 		"LLAMA_API_KEY=,", "LLAMA_ARG_API_KEY_FILE=absent", "LLAMA_ARG_CTX_SIZE=big", "LLAMA_ARG_TOP_P=2", "LLAMA_ARG_UI=maybe",
-		"LLAMA_ARG_DEVICE=CUDA0", "LLAMA_ARG_SSL_KEY_FILE=key.pem", "LLAMA_ARG_EMBEDDINGS=1", "LLAMA_ARG_THINK_BUDGET=100",
+		"LLAMA_ARG_DEVICE=CUDA0",
 		"LLAMA_ARG_SPEC_DRAFT_MODEL=absent.gguf", "LLAMA_ARG_CHAT_TEMPLATE_FILE=absent", "LLAMA_ARG_HOST=a.sock",
 	} {
 		withVariables(t, setting, "", func(t *testing.T) {
