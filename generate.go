@@ -44,6 +44,7 @@ type Result struct {
 	FinishReason string  // "stop" or "length"
 	Seed         uint64
 	Digest       string // with Request.Digest: the SHA-256 of the float32 logits that the tokens were drawn from
+	Receipt      string // with Request.Receipt: JSON by which [Model.Verify] can check the reply on any machine
 	Stats        Stats
 	// PromptLogprobs, if the request asks for them, scores the prompt's tokens from the second on. They have no Text.
 	PromptLogprobs []Token
@@ -155,6 +156,9 @@ func newResult(r *turn.Reply, seed uint64) *Result {
 			Device: s.Device, CachedTokens: s.CachedTokens, PromptTime: s.PromptTime, TokensPerSecond: s.TokensPerSecond(),
 			TargetPasses: s.TargetPasses, Drafted: s.Drafted, Accepted: s.Accepted, Summary: s.String(),
 		},
+	}
+	if r.Receipt != nil {
+		result.Receipt = r.Receipt.String()
 	}
 	for _, call := range r.Message.ToolCalls {
 		result.Message.ToolCalls = append(result.Message.ToolCalls, ToolCall{Name: call.Name, Arguments: call.Arguments})

@@ -43,6 +43,7 @@ type Request struct {
 	PromptLogprobs bool // see Result.PromptLogprobs
 	TopLogprobs    int  // alternatives to report for each token
 	Digest         bool // see Result.Digest
+	Receipt        bool // see Result.Receipt
 }
 
 // Message is one turn of a conversation. Its text can never become a control token.
@@ -65,7 +66,7 @@ type ToolCall struct {
 func (m *Model) translate(r Request) (request turn.Request, err error) {
 	request = turn.Request{
 		N: r.N, MaxTokens: r.MaxTokens, Stop: r.Stop, Salt: r.CacheSalt,
-		Logprobs: r.Logprobs, TopLogprobs: r.TopLogprobs, PromptLogprobs: r.PromptLogprobs, Digest: r.Digest,
+		Logprobs: r.Logprobs, TopLogprobs: r.TopLogprobs, PromptLogprobs: r.PromptLogprobs, Digest: r.Digest, Receipt: r.Receipt,
 	}
 	if r.MaxTokens == 0 {
 		request.MaxTokens = -1

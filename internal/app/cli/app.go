@@ -44,7 +44,8 @@ func (a *app) commands() []command {
 	return []command{
 		{"run", "[MODEL]", "answer one prompt (the default command)", a.run},
 		{"chat", "[MODEL]", "hold a conversation in the terminal", a.chat},
-		{"serve", "[MODEL]", "serve the OpenAI API and a chat page", a.serve},
+		{"serve", "[MODEL]", "serve OpenAI's, Anthropic's and llama-server's APIs, and a chat page", a.serve},
+		{"verify", "RECEIPT", "check that the model gives the reply in a receipt", a.verify},
 		{"tokenize", "[MODEL]", "print a prompt's token ids as a JSON array", a.tokenize},
 		{"devices", "", "list the backends and devices, and say why any is missing", a.devices},
 		{"check", "[MODEL]", "hold this machine's devices to the oracle, bit for bit", a.check},
@@ -69,6 +70,10 @@ func (a *app) start(ctx context.Context, c command, implied bool, given []argume
 		return a.help(c.name)
 	case implied && len(operands) > 0:
 		return a.unknownCommand(operands[0])
+	case c.name == "verify" && len(operands) != 1:
+		return usagef("verify takes one receipt, as in: %s verify receipt.json -m MODEL", a.Name)
+	case c.name == "verify":
+		a.receiptFile = operands[0]
 	case len(operands) > 1 || len(operands) == 1 && (c.operand == "" || has("--model")):
 		return usagef("%s does not know what to do with %q; put a prompt in quotes after -p, and name one model",
 			c.name, operands[len(operands)-1])

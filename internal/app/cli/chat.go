@@ -137,5 +137,5 @@ func (c *conversation) answer(ctx context.Context, content string) error {
 		c.printStats(replies[0])
 		c.messages = append(request.Messages, replies[0].Message)
 	}
-	return nil
+	return c.writeReceipts(replies)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/backend/device"
@@ -101,22 +100,6 @@ func (a *app) checkIntoFile(ctx context.Context, o diagnose.Options) error {
 		return fmt.Errorf("a device failed the check; choose another with --device, and attach %s to a bug", a.reportFile)
 	}
 	a.notef("the report is in %s", a.reportFile)
-	return nil
-}
-
-// setReportFile refuses at once a place that cannot take the report, and a model, which it would destroy.
-func (a *app) setReportFile(path string) error {
-	folder, err := os.Stat(filepath.Dir(path))
-	file, _ := os.Stat(path)
-	switch extension := strings.ToLower(filepath.Ext(path)); {
-	case path == "" || path == "-" || file != nil && file.IsDir():
-		return errors.New("give the name of a file to write, such as report.md")
-	case err != nil || !folder.IsDir():
-		return errors.New("its folder does not exist")
-	case extension == ".gguf" || extension == ".safetensors":
-		return errors.New("that is the name of a model; give a file to write, such as report.md, and the model after -m")
-	}
-	a.reportFile = path
 	return nil
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -262,5 +264,22 @@ func choice[T any](target *T, names map[string]T) func(string) error {
 			return meaning, fmt.Errorf("give one of %s", strings.Join(slices.Sorted(maps.Keys(names)), ", "))
 		}
 		return meaning, nil
+	})
+}
+
+// outputFile refuses now what could not be written after the work is done, and what would destroy a model.
+func outputFile(target *string, example string) func(string) error {
+	return parsed(target, func(path string) (string, error) {
+		folder, err := os.Stat(filepath.Dir(path))
+		file, _ := os.Stat(path)
+		switch extension := strings.ToLower(filepath.Ext(path)); {
+		case path == "" || path == "-" || file != nil && file.IsDir():
+			return "", errors.New("give the name of a file to write, such as " + example)
+		case err != nil || !folder.IsDir():
+			return "", errors.New("its folder does not exist")
+		case extension == ".gguf" || extension == ".safetensors":
+			return "", fmt.Errorf("that is the name of a model; give a file to write, such as %s, and the model after -m", example)
+		}
+		return path, nil
 	})
 }

@@ -14,7 +14,8 @@ func (a *app) flagGroups() []flagGroup {
 		talking    = []string{"run", "chat"}
 		generating = []string{"run", "chat", "serve"}
 		decoding   = []string{"run", "chat", "serve", benchPrompts}
-		computing  = []string{"run", "chat", "serve", "check", "bench", benchPrompts}
+		reading    = slices.Concat(decoding, []string{"verify"})
+		computing  = []string{"run", "chat", "serve", "verify", "check", "bench", benchPrompts}
 		loading    = slices.Concat(computing, []string{"tokenize"})
 		all        = slices.Concat(loading, []string{"devices"})
 	)
@@ -43,7 +44,7 @@ func (a *app) flagGroups() []flagGroup {
 			{"-sys --system-prompt", "TEXT", "the system message", inUTF8(a.setSystem)},
 			{"-sysf --system-prompt-file", "FILE", "read the system message from a file", a.readSystem},
 		}},
-		{"Prompt", decoding, []flag{
+		{"Prompt", reading, []flag{
 			{"--chat-template-file", "FILE", "a Jinja template in place of the model's", word(&config.TemplateFile)},
 		}},
 		{"Prompt", generating, []flag{
@@ -55,10 +56,12 @@ func (a *app) flagGroups() []flagGroup {
 		}},
 		{"Length", decoding, []flag{
 			{"-n --n-predict --predict", "N", "the most tokens to generate (default -1: no limit)", integer(&a.maxTokens, -2)},
+			{"--ignore-eos", "", "never sample an end token", toggle(&a.sampling.IgnoreEOS)},
+		}},
+		{"Length", reading, []flag{
 			{"-c --ctx-size", "N", "the context, in tokens (default: the model's, cut to what fits)", integer(&config.Context, 0)},
 			{"-b --batch-size", "N", "the most rows in a pass", integer(&config.Batch, 1)},
 			{"-ub --ubatch-size", "N", "the same; the smaller of the two holds", integer(&a.microBatch, 1)},
-			{"--ignore-eos", "", "never sample an end token", toggle(&a.sampling.IgnoreEOS)},
 		}},
 		{"Length", generating, []flag{
 			{"--stop -r --reverse-prompt", "TEXT", "end the reply before this text (repeatable)", inUTF8(words(&a.stop))},
@@ -99,7 +102,7 @@ func (a *app) flagGroups() []flagGroup {
 		{"Devices", generating, []flag{
 			{"--dry-run", "", "print the memory plan and stop", toggle(&a.dryRun)},
 		}},
-		{"Output", []string{"run", "tokenize", "bench", benchPrompts}, []flag{
+		{"Output", []string{"run", "verify", "tokenize", "bench", benchPrompts}, []flag{
 			{"--json", "", "print JSON in place of text", toggle(&a.json)},
 		}},
 		{"Output", []string{"run"}, []flag{
@@ -109,9 +112,10 @@ func (a *app) flagGroups() []flagGroup {
 		{"Output", []string{"run"}, a.choiceFlags()},
 		{"Output", talking, []flag{
 			{"--color -co", modeValue, "colour drafted tokens by their drafter; auto does so on a terminal", a.setColor},
+			{"--receipt", "FILE", "write a receipt, by which anyone can verify the reply", outputFile(&a.receiptFile, "receipt.json")},
 		}},
 		{"Output", []string{"check"}, []flag{
-			{"--report", "FILE", "also write a report to send us, in Markdown: drivers, limits, each op's verdict and speeds", a.setReportFile},
+			{"--report", "FILE", "also write a report to send us, in Markdown: drivers, limits, each op's verdict and speeds", outputFile(&a.reportFile, "report.md")},
 		}},
 		{"Server", []string{"serve"}, slices.Concat(a.serverFlags(), a.reasoningFlags(), a.logFlags())},
 		{"Benchmarks", []string{"bench"}, a.benchFlags()},

@@ -62,19 +62,20 @@ func (p *printer) show(e turn.Event) error {
 		}
 		return p.write(e.Text, e.Token.Origin)
 	case e.Kind == turn.End:
-		if err := p.endLine(); err != nil {
-			return err
-		}
-		if inParts && e.Reply.Message.Reasoning != "" {
-			p.status("reasoning: " + e.Reply.Message.Reasoning)
-		}
-		return p.printCalls(e.Reply.Message.ToolCalls)
+		return p.finish(e.Reply, inParts)
 	}
 	return nil
 }
 
-func (p *printer) printCalls(calls []turn.ToolCall) error {
-	for _, call := range calls {
+// finish writes what follows a reply's text.
+func (p *printer) finish(reply *turn.Reply, inParts bool) error {
+	if err := p.endLine(); err != nil {
+		return err
+	}
+	if inParts && reply.Message.Reasoning != "" {
+		p.status("reasoning: " + reply.Message.Reasoning)
+	}
+	for _, call := range reply.Message.ToolCalls {
 		err := p.printJSON(struct {
 			ID        string          `json:"id"`
 			Name      string          `json:"name"`

@@ -59,7 +59,10 @@ func (a *app) run(ctx context.Context) (err error) {
 		return err
 	}
 	if a.json {
-		return a.printReport(t, request)
+		if err := a.printReport(t, request); err != nil {
+			return err
+		}
+		return a.writeReceipts(t.Close())
 	}
 	replies, err := a.printReplies(t)
 	for _, reply := range replies {
@@ -70,7 +73,10 @@ func (a *app) run(ctx context.Context) (err error) {
 			a.printStats(reply)
 		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return a.writeReceipts(replies)
 }
 
 // openForOne loads the model for a single user, and returns the request that the flags describe, less its prompt.
@@ -78,6 +84,7 @@ func (a *app) openForOne(ctx context.Context) (*runner.Runner, turn.Request, err
 	request := a.request
 	request.MaxTokens, request.Sampling, request.Stop, request.Kwargs = a.maxTokens, a.sampling, a.stop, a.kwargs
 	request.Prediction, request.ToolChoice = a.prediction, cmp.Or(request.ToolChoice, turn.Auto)
+	request.Receipt = a.receiptFile != ""
 	if a.schema.text != "" {
 		request.Schema = []byte(a.schema.text)
 	}

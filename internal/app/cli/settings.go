@@ -32,9 +32,11 @@ type settings struct {
 	prediction   *string
 	dryRun       bool
 	reportFile   string
+	receiptFile  string
 
-	request turn.Request // the parts that have no field of their own here
-	noted   []turn.Note
+	request  turn.Request // the parts that have no field of their own here
+	receipts []string     // that have been written
+	noted    []turn.Note
 
 	prompt           promptSource
 	system           *string

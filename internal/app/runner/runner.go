@@ -43,6 +43,7 @@ type Config struct {
 type Runner struct {
 	*engine.Engine
 	Name      string
+	Revision  string // the hub's commit that it came from, if it did
 	Tokenizer *tokenizer.Tokenizer
 	Logits    int            // the model's number of them, which may differ from the tokenizer's size
 	Template  *chat.Template // nil if the model has none

@@ -3,7 +3,6 @@ package turn
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -83,6 +82,9 @@ func (c *choice) end() batch {
 	if err != nil {
 		return batch{err: err}
 	}
+	if c.turn.plan.Receipt {
+		r.Receipt = c.turn.plan.receipt(c.sampling, r)
+	}
 	return batch{events: []Event{c.event(End, "")}}
 }
 
@@ -100,7 +102,7 @@ func (c *choice) record(deltas []chat.Delta) (events []Event) {
 		case d.Kind == chat.CallName:
 			c.call = ToolCall{ID: c.callID(d.Call), Name: d.Text}
 		case d.Kind == chat.Arguments:
-			if c.call.Arguments += d.Text; json.Valid([]byte(c.call.Arguments)) && (len(*calls) == 0 || !c.turn.plan.OneCall) {
+			if c.call.Arguments = d.Text; len(*calls) == 0 || !c.turn.plan.OneCall {
 				*calls, events = append(*calls, c.call), append(events, c.event(Call, ""))
 				events[len(events)-1].Call = c.call
 			}

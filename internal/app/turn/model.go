@@ -10,9 +10,7 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/internal/app/runner"
-	"github.com/lockstep/lockstep/internal/decode/engine"
 	"github.com/lockstep/lockstep/internal/decode/grammar"
-	"github.com/lockstep/lockstep/internal/decode/kv"
 	"github.com/lockstep/lockstep/internal/text/chat"
 )
 
@@ -62,12 +60,7 @@ func (m *Model) Start(ctx context.Context, r Request) (*Turn, error) {
 	if err != nil {
 		return nil, err
 	}
-	base := engine.Request{
-		Prompt: p.prompts[0], MaxTokens: r.MaxTokens, Sampling: r.Sampling, Grammar: p.grammar, Stop: r.Stop,
-		Reply: p.template != nil && !r.Continue, Marks: p.rendered.Marks,
-		Logprobs: r.Logprobs, TopLogprobs: r.TopLogprobs, PromptLogprobs: r.PromptLogprobs, Digest: r.Digest,
-		MaxDraft: r.MaxDraft, Scope: kv.NewScope(r.Key, r.Salt),
-	}
+	base := p.engineRequest()
 	if r.Prediction != nil {
 		if reason := m.predict(&base, *r.Prediction); reason != "" {
 			p.note("prediction", reason)
@@ -77,7 +70,7 @@ func (m *Model) Start(ctx context.Context, r Request) (*Turn, error) {
 	ctx, t.cancel = context.WithCancel(ctx)
 	for _, base.Prompt = range p.prompts {
 		for base.Sampling.Choice = range max(r.N, 1) {
-			base.Parts = engine.Parts{Parser: p.newParser(), ReasoningEnd: p.format.Reasoning.End, OneCall: r.OneCall && p.offered()}
+			base.Parts.Parser = p.newParser()
 			stream, err := m.runner.Submit(ctx, base)
 			if err != nil {
 				t.cancel()

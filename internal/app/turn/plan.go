@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/lockstep/lockstep/internal/decode/engine"
+	"github.com/lockstep/lockstep/internal/decode/kv"
 	"github.com/lockstep/lockstep/internal/decode/sample"
 	"github.com/lockstep/lockstep/internal/text/chat"
 )
@@ -74,16 +76,19 @@ func (p *plan) check() error {
 	return p.Sampling.Validate()
 }
 
-func (p *plan) render() (err error) {
-	p.template = p.model.runner.Template
-	switch {
-	case len(p.Messages) == 0:
-		return refuse("messages", "give at least one message")
-	case p.template == nil:
+func (p *plan) useTemplate() error {
+	if p.template = p.model.runner.Template; p.template == nil {
 		return refuse("messages", "this model has no chat template; name one with --chat-template-file, or continue a plain text")
 	}
 	p.format = p.template.Format()
-	if err := p.readTools(); err != nil {
+	return p.readTools()
+}
+
+func (p *plan) render() (err error) {
+	if len(p.Messages) == 0 {
+		return refuse("messages", "give at least one message")
+	}
+	if err := p.useTemplate(); err != nil {
 		return err
 	}
 	request := chat.Request{Messages: p.Messages, NoGenerationPrompt: p.NoGenerationPrompt, Continue: p.Continue}
@@ -131,6 +136,17 @@ func addMembers(members map[string]json.RawMessage, object json.RawMessage) erro
 		return nil
 	}
 	return json.Unmarshal(object, &members)
+}
+
+// engineRequest is that of the first choice.
+func (p *plan) engineRequest() engine.Request {
+	return engine.Request{
+		Prompt: p.prompts[0], MaxTokens: p.MaxTokens, Sampling: p.Sampling, Grammar: p.grammar, Stop: p.Stop,
+		Parts: engine.Parts{Parser: p.newParser(), ReasoningEnd: p.format.Reasoning.End, OneCall: p.OneCall && p.offered()},
+		Reply: p.template != nil && !p.Continue, Marks: p.rendered.Marks,
+		Logprobs: p.Logprobs, TopLogprobs: p.TopLogprobs, PromptLogprobs: p.PromptLogprobs, Digest: p.Digest || p.Receipt,
+		MaxDraft: p.MaxDraft, Scope: kv.NewScope(p.Key, p.Salt),
+	}
 }
 
 func (p *plan) newParser() *chat.Parser {

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/lockstep/lockstep/internal/app/receipt"
 	"github.com/lockstep/lockstep/internal/decode/engine"
 	"github.com/lockstep/lockstep/internal/decode/grammar"
 	"github.com/lockstep/lockstep/internal/decode/sample"
@@ -21,6 +22,7 @@ type (
 	Bias          = sample.Bias
 	SettingError  = sample.SettingError
 	RequestError  = engine.RequestError
+	Receipt       = receipt.Receipt
 	Token         = engine.Token
 	Finish        = engine.Finish
 	Tokenizer     = tokenizer.Tokenizer
@@ -61,6 +63,7 @@ type Request struct {
 	TopLogprobs    int
 	PromptLogprobs bool
 	Digest         bool
+	Receipt        bool
 
 	MaxDraft   *int
 	Prediction *string // text that the reply is likely to resemble

@@ -41,7 +41,8 @@ type Reply struct {
 	engine.Result
 	Message        Message
 	Prompt         []int32
-	PromptLogprobs []Token // if they were asked for: from the second token on
+	PromptLogprobs []Token  // if they were asked for: from the second token on
+	Receipt        *Receipt // if one was asked for
 	FirstToken     time.Duration
 
 	reasoningTokens         int

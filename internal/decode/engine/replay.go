@@ -37,6 +37,7 @@ func (e *Engine) Replay(ctx context.Context, request Request, tokens []int32) (*
 		j.stream.send([]Token{token})
 		return token.ID == tokens[j.stats.Tokens-1]
 	}
+	began := e.config.Now()
 	reading, err := e.Submit(ctx, Request{
 		Prompt: slices.Concat(request.Prompt, tokens), Sampling: sample.Defaults(), Scope: request.Scope,
 		Speculation: &draft.Settings{Kinds: []draft.Kind{draft.None}}, inspector: &inspector{len(request.Prompt) - 1, draw},
@@ -47,6 +48,7 @@ func (e *Engine) Replay(ctx context.Context, request Request, tokens []int32) (*
 	if _, err := reading.Result(); err != nil {
 		return nil, err
 	}
+	j.stats.PromptTime = e.config.Now().Sub(began)
 	j.stream.close(j.result(), j.err)
 	return j.stream, nil
 }

@@ -60,12 +60,12 @@ type Prompt struct {
 	Tokens    []int32
 	Text      string
 	Reasoning bool   // the template has opened the reasoning, so the reply starts inside it
+	Resumed   bool   // that reasoning has text already
 	Header    string // with channels, as much of a message's header as the reply starts after
 	// Marks are the control tokens that a Parser must see by name, which a decoder would otherwise leave out.
 	Marks []int32
 
-	tools   json.RawMessage
-	resumed bool // the reasoning has text already
+	tools json.RawMessage
 }
 
 // defaultNow is the date that templates see. The clock would make a reply differ from day to day and between
@@ -81,7 +81,7 @@ func (t *Template) Encode(vocabulary *tokenizer.Tokenizer, request Request) (Pro
 	if err != nil {
 		return Prompt{}, err
 	}
-	l, prompt := t.learnt(), Prompt{Text: text.String(), tools: request.Tools}
+	l, prompt := t.learnt(), Prompt{Text: text.String()}
 	format := l.formatFor(len(request.Tools) > 0)
 	var parts []tokenizer.Part
 	for part, own := range text.Runs() {
@@ -91,15 +91,21 @@ func (t *Template) Encode(vocabulary *tokenizer.Tokenizer, request Request) (Pro
 	if l.channels {
 		prompt.Header = openHeader(text)
 	} else if thought, open := l.openThought(request); open {
-		prompt.Reasoning, prompt.resumed = true, !isBlank(thought)
+		prompt.Reasoning, prompt.Resumed = true, !isBlank(thought)
 	}
+	prompt.Tokens = vocabulary.EncodeParts(parts, true)
+	return t.WithTools(vocabulary, prompt, request.Tools), nil
+}
+
+// WithTools adds to a prompt what its reply's parser needs, given the tools that it offers, which may be none.
+func (t *Template) WithTools(vocabulary *tokenizer.Tokenizer, prompt Prompt, tools json.RawMessage) Prompt {
+	format := t.learnt().formatFor(len(tools) > 0)
 	marks := []string{format.Reasoning.Start, format.Reasoning.End, format.answerStart, format.answerEnd}
-	if len(request.Tools) > 0 {
+	if len(tools) > 0 {
 		marks = append(marks, format.Calls.texts()...)
 	}
-	prompt.Marks = silentTokens(vocabulary, marks)
-	prompt.Tokens = vocabulary.EncodeParts(parts, true)
-	return prompt, nil
+	prompt.Marks, prompt.tools = silentTokens(vocabulary, marks), tools
+	return prompt
 }
 
 // silentTokens returns the control tokens in some texts, but for those that end a reply.

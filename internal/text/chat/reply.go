@@ -88,7 +88,7 @@ func NewParser(format Format, options ParserOptions) *Parser {
 // NewParser returns a parser for the reply to a prompt, whose request may have offered tools.
 func (t *Template) NewParser(prompt Prompt, tools bool) *Parser {
 	return NewParser(t.learnt().formatFor(tools), ParserOptions{
-		Tools: tools, Schemas: prompt.tools, InReasoning: prompt.Reasoning, Resumed: prompt.resumed, Header: prompt.Header,
+		Tools: tools, Schemas: prompt.tools, InReasoning: prompt.Reasoning, Resumed: prompt.Resumed, Header: prompt.Header,
 	})
 }
 

@@ -52,7 +52,7 @@ func (r *Request) commonFields(model string) Fields {
 			}
 			return err
 		},
-		"stream": &r.Stream, "prediction": r.setPrediction, "cache_salt": &r.Salt,
+		"stream": &r.Stream, "prediction": r.setPrediction, "cache_salt": &r.Salt, "receipt": &r.Receipt,
 		"speculative":       Nested(Fields{"n_max": maxDraft, "n_min": byTheClock, "p_min": byTheClock}),
 		"speculative.n_max": maxDraft, "speculative.n_min": byTheClock, "speculative.p_min": byTheClock,
 

@@ -67,7 +67,7 @@ func (r *request) generate(x *api.Exchange, k kind, compose func(index int) comp
 			chunk.Source = cmp.Or(string(e.Token.Origin), "target")
 		case e.Kind == turn.End:
 			chunk.FinishReason = new(e.Reply.FinishReason())
-			event.Seed, event.Stats = &r.Sampling.Seed, new(turn.NewStats(e.Reply.Stats))
+			event.describe(e.Reply, r.Sampling.Seed)
 		}
 		if !r.Stream || chunk.isEmpty() {
 			return nil
@@ -85,9 +85,13 @@ func (r *request) generate(x *api.Exchange, k kind, compose func(index int) comp
 		for i, reply := range x.Replies {
 			whole := composers[i].whole(reply)
 			whole.Index, whole.FinishReason = i, new(reply.FinishReason())
+			if len(x.Replies) > 1 {
+				whole.Receipt = reply.Receipt
+			}
 			head.Choices = append(head.Choices, whole)
 		}
-		head.Object, head.Seed, head.Stats = k.object, &r.Sampling.Seed, new(turn.NewStats(x.Replies[0].Stats))
+		head.Object = k.object
+		head.describe(x.Replies[0], r.Sampling.Seed)
 		return x.SendJSON(head)
 	}
 	if r.streamUsage {

@@ -4,26 +4,32 @@ import "github.com/lockstep/lockstep/internal/app/turn"
 
 // response is a whole completion of either kind, or one chunk of it.
 type response struct {
-	ID          string      `json:"id"`
-	Object      string      `json:"object"`
-	Created     int64       `json:"created"`
-	Model       string      `json:"model"`
-	Fingerprint string      `json:"system_fingerprint"`
-	Choices     []choice    `json:"choices"`
-	Usage       *usage      `json:"usage,omitempty"`
-	Seed        *uint64     `json:"seed,omitempty"`
-	Stats       *turn.Stats `json:"stats,omitempty"`
+	ID          string        `json:"id"`
+	Object      string        `json:"object"`
+	Created     int64         `json:"created"`
+	Model       string        `json:"model"`
+	Fingerprint string        `json:"system_fingerprint"`
+	Choices     []choice      `json:"choices"`
+	Usage       *usage        `json:"usage,omitempty"`
+	Seed        *uint64       `json:"seed,omitempty"`
+	Stats       *turn.Stats   `json:"stats,omitempty"`
+	Receipt     *turn.Receipt `json:"receipt,omitempty"`
+}
+
+func (r *response) describe(reply *turn.Reply, seed uint64) {
+	r.Seed, r.Stats, r.Receipt = &seed, new(turn.NewStats(reply.Stats)), reply.Receipt
 }
 
 // choice has one of Text, Message and Delta.
 type choice struct {
-	Index        int      `json:"index"`
-	Text         *string  `json:"text,omitempty"`
-	Message      *Message `json:"message,omitempty"`
-	Delta        *Message `json:"delta,omitempty"`
-	Logprobs     any      `json:"logprobs"`
-	FinishReason *string  `json:"finish_reason"`
-	Source       string   `json:"source,omitempty"`
+	Index        int           `json:"index"`
+	Text         *string       `json:"text,omitempty"`
+	Message      *Message      `json:"message,omitempty"`
+	Delta        *Message      `json:"delta,omitempty"`
+	Logprobs     any           `json:"logprobs"`
+	FinishReason *string       `json:"finish_reason"`
+	Source       string        `json:"source,omitempty"`
+	Receipt      *turn.Receipt `json:"receipt,omitempty"` // where there are several choices
 }
 
 // isEmpty reports whether a chunk would tell the client nothing.

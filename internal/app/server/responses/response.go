@@ -30,9 +30,10 @@ type response struct {
 	Usage      object  `json:"usage"`
 	settings
 
-	Fingerprint string      `json:"system_fingerprint"`
-	Seed        uint64      `json:"seed"`
-	Stats       *turn.Stats `json:"stats,omitempty"`
+	Fingerprint string        `json:"system_fingerprint"`
+	Seed        uint64        `json:"seed"`
+	Stats       *turn.Stats   `json:"stats,omitempty"`
+	Receipt     *turn.Receipt `json:"receipt,omitempty"`
 }
 
 // settings is what a response repeats of its request.

@@ -84,7 +84,7 @@ func (w *writer) end(reply *turn.Reply) {
 		w.openText(false)
 	}
 	w.closeText(r.Status)
-	r.Usage, r.Stats = newUsage(turn.Total(reply)), new(turn.NewStats(reply.Stats))
+	r.Usage, r.Stats, r.Receipt = newUsage(turn.Total(reply)), new(turn.NewStats(reply.Stats)), reply.Receipt
 	w.send("response."+r.Status, object{"response": r})
 }
 
