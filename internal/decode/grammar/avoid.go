@@ -71,7 +71,7 @@ func splitLookaheads(source *value) (rest *value, unmatched []*value) {
 	return rest, unmatched
 }
 
-// brackets matches a parenthesis, and the escapes and classes in which one means itself.
+// brackets matches an escape, a class, or a parenthesis outside those.
 var brackets = regexp.MustCompile(`\\.|\[(\\.|[^\]\\])*\]|[()]`)
 
 // avoider returns one whose first place is 0, or nil if a pattern matches every string.

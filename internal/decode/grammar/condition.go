@@ -175,6 +175,11 @@ func (c *compiler) without(at *value, s, other *shape) (rest []*shape) {
 	}
 	shared := s.types & other.types
 	if other.constants != nil {
+		// There is no rule for avoiding an array or an object, but s may have no room for it anyway.
+		other = c.constantsThat(other, func(constant *value) bool { return constant.kind&typeContainer == 0 || c.fits(s, constant, 0) })
+		if other == nil {
+			return []*shape{s}
+		}
 		shared &= other.written()
 	}
 	if s.types != shared {

@@ -20,6 +20,7 @@ var keywordExamples = []example{
 	{`{"type":"string","format":"uri-reference","maxLength":3}`, texts(`"a/b"`), texts(`"a/bc"`)},
 	{`{"enum":["a","ab","b1",3,4],"minLength":2,"pattern":"^a","multipleOf":2}`, texts(`"ab" 4`), texts(`"a" "b1" 3`)},
 	{`{"allOf":[{"pattern":"a"},{"pattern":"b"},{"maxLength":3}]}`, texts(`"ba" "a-b"`), texts(`"aa" "abab"`)},
+	{`{"pattern":"^\\W[^\\d][\\w\\W]$"}`, texts(`"€éé" "-a١"`), texts(`"éaa" "-١a" "_aa"`)},
 	{`{"pattern":"^(?!\\.)(?!.*[(.]\\.)[a-z.]+$"}`, texts(`"a.b" "a."`), texts(`".a" "a..b" "A"`)},
 
 	{`{"type":"integer","minimum":0,"maximum":100,"multipleOf":10}`, texts(`0 10 70 100`), texts(`5 15 110 -10`)},
@@ -54,6 +55,7 @@ var keywordExamples = []example{
 	{`{"properties":{"a":{},"b":{}},"oneOf":[{"required":["a"]},{"required":["b"]}]}`, texts(`{"a":1} {"b":1}`), texts(`{} {"a":1,"b":1}`)},
 	{`{"oneOf":[{"type":"integer"},{"type":"number","minimum":0}]}`, texts(`-1 0.5`), texts(`1 1.0 -0.5`)},
 	{`{"oneOf":[{"enum":["a","b"]},{"type":"string","pattern":"^[b-d]$"}]}`, texts(`"a" "c"`), texts(`"b"`)},
+	{`{"oneOf":[{"const":{"a":1}},{"required":["b"]}]}`, texts(`{"a":1} {"b":1}`), texts(`{"a":2}`)},
 	{`{"not":{"enum":["a",1,true]}}`, texts(`"" "ab" 0 1.5 false null []`), texts(`"a" "\u0061" 1 1.0 true`)},
 	{`{"type":"string","not":{"pattern":"^a|\\d$"}}`, texts(`"ba" "1b"`), texts(`"ab" "b1" "b١" "b1\n"`)},
 	{`{"properties":{"is":{"enum":["cat","dog"]},"tricks":{"type":"integer"}},"required":["is"],

@@ -150,12 +150,42 @@ func (c *compiler) expression(source *value) *syntax.Regexp {
 	if !c.spend(unicodeClassWork * strings.Count(strings.ToLower(pattern), `\p`)) {
 		return nil
 	}
-	tree, err := syntax.Parse(pattern, syntax.Perl)
+	tree, err := syntax.Parse(brackets.ReplaceAllStringFunc(pattern, c.agreedClass(ignoresCase.MatchString(pattern))), syntax.Perl)
 	if err != nil {
 		c.refuse(source, "is not supported (%v); use no backreference, and no lookaround but (?!...) after the first ^", err)
 		return nil
 	}
 	return tree
+}
+
+var unicodeClasses = strings.NewReplacer(`\\`, `\\`, `\d`, `\p{Nd}`, `\D`, `\P{Nd}`, `\w`, `\pL\pN_`, `\W`, `\pC\pM\pP\pS\pZ`)
+
+// agreedClass returns a function that takes out of a class such as \W or [^\d] the letters and digits beyond ASCII,
+// on which dialects disagree.
+func (c *compiler) agreedClass(folded bool) func(class string) string {
+	return func(class string) string {
+		bracketed := class
+		if class[0] != '[' {
+			bracketed = "[" + class + "]"
+		}
+		wide := unicodeClasses.Replace(bracketed)
+		if wide == bracketed {
+			return class
+		}
+		tree, err := syntax.Parse(class, syntax.Perl)
+		if err != nil || tree.Op != syntax.OpCharClass || !slices.Contains(tree.Rune, unicode.MaxRune) || !c.spend(unicodeClassWork) {
+			return class
+		}
+		other, err := syntax.Parse(wide, syntax.Perl)
+		if err != nil || other.Op != syntax.OpCharClass || folded && !c.spend(20*unicodeClassWork) {
+			return class
+		}
+		agreed := &syntax.Regexp{Op: syntax.OpCharClass}
+		for _, r := range intersection(runesOf(&syntax.Inst{Rune: tree.Rune}), runesOf(&syntax.Inst{Rune: other.Rune})) {
+			agreed.Rune = append(agreed.Rune, r.low, r.high)
+		}
+		return agreed.String()
+	}
 }
 
 // whole returns an expression for a whole string of least characters or more.

@@ -166,8 +166,11 @@ func (c *compiler) withUnevaluated(schema *value, shapes []*shape) []*shape {
 			p.keywords["properties"], p.keywords["additionalProperties"] = names, properties
 			c.spend(len(names.members) + len(p.namePatterns))
 		}
-		if items != nil && !s.hasRest() && c.spend(s.tupleLength()) {
-			p.keywords["prefixItems"], p.keywords["items"] = &value{children: slices.Repeat([]*value{c.anything}, s.tupleLength())}, items
+		if n := s.tupleLength(); items != nil && !s.hasRest() && c.spend(n) {
+			if c.draft < draft2020 && len(s.all("prefixItems")) > 0 {
+				n = 0
+			}
+			p.keywords["prefixItems"], p.keywords["items"] = &value{children: slices.Repeat([]*value{c.anything}, n)}, items
 		}
 		closed = append(closed, c.merge(s, &shape{types: typeAny, parts: []*part{p}}))
 	}
