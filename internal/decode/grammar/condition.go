@@ -70,8 +70,12 @@ func (c *compiler) casesOf(schema *value) []*shape {
 	if !ok {
 		c.settling = append(c.settling, schema)
 		for _, s := range c.shapesOf(schema) {
-			cases = append(cases, c.settle(s)...)
+			if _, ok := c.settled[s]; !ok {
+				c.settled[s] = c.settle(s)
+			}
+			cases = append(cases, c.settled[s]...)
 		}
+		c.spend(len(cases) / 16)
 		c.settling, c.cases[schema] = c.settling[:len(c.settling)-1], cases
 	}
 	return cases
@@ -122,6 +126,9 @@ func (c *compiler) settle(s *shape) (cases []*shape) {
 
 // constantsThat returns s with those of its constants that pass a test, or nil if none does.
 func (c *compiler) constantsThat(s *shape, test func(*value) bool) *shape {
+	if !c.spend(len(s.constants) / 4) {
+		return nil
+	}
 	kept := *s
 	kept.constants = slices.DeleteFunc(slices.Clone(s.constants), func(constant *value) bool { return !test(constant) })
 	switch len(kept.constants) {

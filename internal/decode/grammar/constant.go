@@ -40,7 +40,7 @@ func (c *compiler) fits(s *shape, v *value, depth int) bool {
 	}
 	switch v.kind {
 	case typeInteger, typeFraction:
-		return s.fitsNumber(v.number)
+		return c.spend(8*len(s.parts)) && s.fitsNumber(v.number)
 	case typeString:
 		return c.fitsString(s, v.text)
 	case typeArray:
@@ -58,6 +58,9 @@ func (s *shape) fitsSize(least, most string, n int) bool {
 }
 
 func (c *compiler) fitsString(s *shape, text string) bool {
+	if len(s.parts) == 0 || !c.spend(len(text)/256) {
+		return true
+	}
 	matches := func(source *value) bool { return c.matches(source, text) }
 	for _, p := range s.parts {
 		if !c.spend(len(p.unlike)/16) || slices.Contains(p.unlike, text) || slices.ContainsFunc(p.unmatched, matches) {

@@ -176,6 +176,7 @@ func TestLargeSchemasCostNoMoreThanTheirText(t *testing.T) {
 	for _, schema := range []string{
 		`{"items":{"minLength":2000000000},"minItems":1000000000,"maxItems":1e30}`,
 		`{"enum":[` + list(10000, `"%d-%d"`) + `]}`,
+		`{"$defs":{"e":{"enum":[` + list(5000, `"%d-%d"`) + `]}},"prefixItems":[` + list(1000, `{"$ref":"#/$defs/e","title":"%d-%d"}`) + `]}`,
 		`{"$ref":"#/$defs/0","$defs":{"2000":{},` + list(2000, `"%[1]d":{"prefixItems":[{"$ref":"#/$defs/%[2]d"},{"$ref":"#/$defs/%[2]d"}]}`) + `}}`,
 	} {
 		assert.Less(t, len(compile(t, Schema([]byte(schema))).machine.nodes), 500+len(schema))

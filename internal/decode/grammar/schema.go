@@ -19,6 +19,7 @@ type compiler struct {
 	shapes    map[*value][]*shape // of each subschema met so far
 	unfolding []*value            // the subschemas whose shapes are being worked out
 	cases     map[*value][]*shape // the same, with their conditions settled
+	settled   map[*shape][]*shape
 	settling  []*value
 
 	products    map[string]*value // what allOf has made
@@ -28,7 +29,7 @@ type compiler struct {
 
 	schemaRules map[wanted]ref
 	shapeRules  map[string]ref
-	named       []*shape // kept, so that the addresses in their names are not used again
+	names       map[*shape]string // which also keeps the addresses in them from being used again
 	unbuilt     []wanted
 }
 
@@ -66,6 +67,7 @@ func (b *builder) schema(text []byte) ref {
 		builder: b, root: root, draft: draftOf(root),
 		anything: &value{kind: typeBoolean, text: "true"}, nothing: &value{kind: typeBoolean, text: "false"},
 		shapes: map[*value][]*shape{}, cases: map[*value][]*shape{}, products: map[string]*value{}, factors: map[*value][]*value{},
+		settled: map[*shape][]*shape{}, names: map[*shape]string{},
 		negations: map[*value]*value{}, expressions: map[string]*regexp.Regexp{}, schemaRules: map[wanted]ref{}, shapeRules: map[string]ref{},
 	}
 	c.scalar = c.made(&shape{types: typeAny &^ typeContainer})
@@ -88,10 +90,13 @@ func (c *compiler) build(w wanted) {
 	}
 	var options []ref
 	for _, s := range cases {
-		name := fmt.Sprint(c.plainFor != nil, s.name())
+		if c.names[s] == "" { // plain cases are copies
+			c.names[s] = fmt.Sprint(c.plainFor != nil, s.name())
+			c.spend(len(c.names[s]) / 64)
+		}
+		name := c.names[s]
 		if _, ok := c.shapeRules[name]; !ok {
 			c.shapeRules[name] = c.shape(s)
-			c.named = append(c.named, s)
 		}
 		options = append(options, c.shapeRules[name])
 	}

@@ -60,6 +60,9 @@ func (c *compiler) plainCases(cases []*shape) (plain []*shape) {
 }
 
 func (c *compiler) plainConstants(constants []*value) []*value {
+	if !c.spend(len(constants)) {
+		return constants
+	}
 	plain := ofKind(constants, typeNull|typeBoolean|typeString)
 	var others []*value
 	for _, constant := range ofKind(constants, typeNumber|typeContainer) {
