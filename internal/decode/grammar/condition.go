@@ -61,6 +61,11 @@ func (c *compiler) conditionsOf(schema *value) (conditions []*condition) {
 			}
 		}
 	}
+	for _, k := range conditions { // unfolded now, to find a schema that is defined as itself
+		for _, branch := range append([]*value{k.when, k.then, k.otherwise}, k.unless...) {
+			c.shapesOf(branch)
+		}
+	}
 	return conditions
 }
 
@@ -96,8 +101,8 @@ func (c *compiler) settle(s *shape) (cases []*shape) {
 	}
 	open := []*shape{s.only(s.written())}
 	for len(open) > 0 && len(cases) < maxCases && c.spend(1) {
-		next := *open[0]
-		if open = open[1:]; len(next.conditions) == 0 || next.constants != nil {
+		next := *open[len(open)-1]
+		if open = open[:len(open)-1]; len(next.conditions) == 0 || next.constants != nil {
 			cases = append(cases, c.settle(&next)...)
 			continue
 		}
@@ -119,7 +124,9 @@ func (c *compiler) settle(s *shape) (cases []*shape) {
 		if split = append(split, c.possible(holds)...); len(split) == 0 && len(c.settling) == 1 {
 			c.blame(k.at)
 		}
-		open = append(split, open...)
+		for _, s := range slices.Backward(split) {
+			open = append(open, s)
+		}
 	}
 	return cases
 }

@@ -131,6 +131,7 @@ var refusals = map[string]string{
 	`"not" at "#" leaves no value`:   `{"type":"integer","not":{"multipleOf":2}}`,
 	`"oneOf" at "#" leaves no value`: `{"oneOf":[{"type":"null"},{"const":null}]}`,
 	`"divisibleBy" at "#" is not`:    `{"$schema":"http://json-schema.org/draft-03/schema#","divisibleBy":2}`,
+	`top level is defined as itself`: `{"if":{"type":"null"},"else":{"not":{"$ref":"#"}}}`,
 	`must be a number above 0`:       `{"multipleOf":0}`,
 	`has more than 14 digits`:        `{"multipleOf":1e-20}`,
 	`must be a list of names`:        `{"dependentRequired":{"a":[1]}}`,
