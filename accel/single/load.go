@@ -69,20 +69,22 @@ func (m *Machine) load(ctx context.Context, programs []*ref.Program) error {
 
 func (m *Machine) loadPiece(ctx context.Context, matrix *model.Matrix, p piece) error {
 	packing := kernel.PackingOf(matrix.Format)
-	tileWords := packing.TileWords(matrix.Cols)
+	tileWords, size := packing.TileWords(matrix.Cols), matrix.RowBytes()
 	each := max(loadWords/tileWords, 1) * kernel.Tile
 	for first := 0; first < p.count; first += each {
 		rows := min(each, p.count-first)
-		m.words, m.bytes = resized(m.words, over(rows, kernel.Tile)*tileWords), resized(m.bytes, rows*matrix.RowBytes())
-
-		share := roundUp(over(rows, runtime.GOMAXPROCS(0)), kernel.Tile)
-		errs := make([]error, over(rows, share))
+		share := roundUp(over(rows, runtime.GOMAXPROCS(0)), model.LeafRows)
+		errs, room := make([]error, over(rows, share)), (share+model.LeafRows)*size
+		m.words, m.bytes = resized(m.words, over(rows, kernel.Tile)*tileWords), resized(m.bytes, len(errs)*room)
 		var group sync.WaitGroup
 		for i := range errs {
 			group.Go(func() {
 				from, to := i*share, min((i+1)*share, rows)
-				raw := m.bytes[from*matrix.RowBytes() : to*matrix.RowBytes()]
-				if errs[i] = matrix.Read(raw, p.first+first+from); errs[i] == nil {
+				start, end := p.first+first+from, p.first+first+to
+				low, high := start-start%model.LeafRows, min(roundUp(end, model.LeafRows), matrix.Rows) // whole leaves, for the hash
+				leaves := m.bytes[i*room:][:(high-low)*size]
+				if errs[i] = matrix.Read(leaves, low); errs[i] == nil {
+					raw := leaves[(start-low)*size : (end-low)*size]
 					kernel.Pack(m.words[from/kernel.Tile*tileWords:over(to, kernel.Tile)*tileWords], raw, matrix.Format, matrix.Cols)
 				}
 			})

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Family declares a kind of decoder. Both loaders, the fingerprint and the
+// Family declares a kind of decoder. Both loaders and the
 // random models work from it, and the memory plan from the blocks that it fills.
 type Family struct {
 	Types        []string // its model_type in config.json, the usual one first

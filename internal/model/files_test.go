@@ -157,5 +157,5 @@ func requireSame(t *testing.T, want, got *model.Model) {
 		require.Equal(t, w.Name+w.Type, found[i].Name+found[i].Type)
 		require.True(t, bytes.Equal(contents(t, w), contents(t, found[i])), w.Name)
 	}
-	require.Equal(t, want.Fingerprint(), got.Fingerprint())
+	require.Equal(t, hash(t, want), hash(t, got))
 }

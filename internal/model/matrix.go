@@ -36,6 +36,10 @@ func (m *Matrix) Read(dst []byte, first int) error {
 	if err == nil {
 		err = m.Format.Clean(dst)
 	}
+	return m.named(err)
+}
+
+func (m *Matrix) named(err error) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", m.Name, err)
 	}

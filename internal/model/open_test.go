@@ -123,7 +123,7 @@ func TestASuffixQuantizesAtLoad(t *testing.T) {
 		b := f.Blocks[1]
 		require.Equal(t, []quant.Format{quant.Q4_0, quant.Q8_0, quant.Q4_0, quant.F32},
 			[]quant.Format{f.Embedding.Format, f.Output.Format, b.Query.Matrix.Format, b.Down.Matrix.Format})
-		require.NotEqual(t, m.Fingerprint(), f.Fingerprint())
+		require.NotEqual(t, hash(t, m), hash(t, f.Model))
 
 		for from, to := range map[*model.Matrix]*model.Matrix{m.Blocks[1].Up.Matrix: b.Up.Matrix, m.Blocks[1].Query.Matrix: b.Query.Matrix} {
 			stored, values := make([]byte, from.Bytes()), make([]float32, from.Rows*from.Cols)
@@ -220,16 +220,5 @@ func TestTheTokenizerIsFoundByEveryNameForAModel(t *testing.T) {
 	} {
 		gotFolder, gotFile := model.FindTokenizer(path)
 		require.Equal(t, want, [2]string{gotFolder, gotFile}, path)
-	}
-}
-
-// Servers have given these out, so they do not change.
-func TestFingerprintsArePinned(t *testing.T) {
-	for architecture, want := range map[string]string{"llama": "ba721bb434f89477", "qwen2": "4cea71672f74a2cd", "qwen3": "974dd1a7869d93a3"} {
-		c := synth.Tiny(architecture)
-		if architecture == "llama" {
-			c.Rope = model.Rope{Base: 5e6, Factors: []float32{1, 1, 1, 1, 1, 1, 1, 1, 1.5, 2.25, 8, 8, 8, 8, 8, 32}}
-		}
-		require.Equal(t, want, synth.New(c, synth.Options{Formats: synth.Q4KM, Tied: architecture == "qwen3"}).Fingerprint())
 	}
 }

@@ -62,8 +62,26 @@ func (r reordered) origin(row int) int {
 	return row - i + r.order[i]
 }
 
+// maxReorderedBytes bounds the scratch of a read that is put in order.
+const maxReorderedBytes = 1 << 20
+
+// ReadRows reads the stretch that has all the rows in one call, unless most of it is others.
 func (r reordered) ReadRows(dst []byte, first int) error {
 	size := r.from.RowBytes()
+	count, low, high := len(dst)/size, r.from.Rows, 0
+	for row := first; row < first+count; row++ {
+		low, high = min(low, r.origin(row)), max(high, r.origin(row)+1)
+	}
+	if count > 1 && high-low <= 2*count && len(dst) <= maxReorderedBytes {
+		s := scratches.Get().(*scratch)
+		defer scratches.Put(s)
+		s.stored = sized(s.stored, (high-low)*size)
+		err := r.from.Source.ReadRows(s.stored, low)
+		for i := range count {
+			copy(dst[i*size:][:size], s.stored[(r.origin(first+i)-low)*size:])
+		}
+		return err
+	}
 	for row := first; len(dst) > 0; row, dst = row+1, dst[size:] {
 		if err := r.from.Source.ReadRows(dst[:size], r.origin(row)); err != nil {
 			return err

@@ -41,14 +41,24 @@ func (m *Model) Narrow(format quant.Format) {
 // WithQuantizers returns m, except that if it is converted from BF16 to a format
 // that has a kernel here, the kernel does that work. It must give the same bytes.
 func WithQuantizers(m *Matrix, kernels map[quant.Format]func(dst, src []byte)) *Matrix {
-	c, ok := m.Source.(converted)
-	if !ok || c.from.Format != quant.BF16 {
-		return m
-	}
-	c.kernel = kernels[c.format]
 	faster := *m
-	faster.Source = c
+	faster.Source = withQuantizers(m.Source, kernels)
 	return &faster
+}
+
+func withQuantizers(source Source, kernels map[quant.Format]func(dst, src []byte)) Source {
+	switch s := source.(type) {
+	case hashed:
+		return hashed{withQuantizers(s.from, kernels), s.ledger}
+	case watched:
+		return watched{withQuantizers(s.from, kernels), s.files}
+	case converted:
+		if s.from.Format == quant.BF16 {
+			s.kernel = kernels[s.format]
+			return s
+		}
+	}
+	return source
 }
 
 type converted struct {

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"context"
+	"math/bits"
 
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/numeric/tile"
@@ -18,8 +19,8 @@ type matrix struct {
 }
 
 // readBytes is how much of a matrix a thread reads at a time: enough to make
-// system calls rare, and little enough to stay in its cache while it packs.
-const readBytes = 512 << 10
+// system calls rare, and little enough to stay in its cache while it hashes and packs.
+const readBytes = 320 << 10
 
 // pack reads the matrices into one region, in the order of their use, so that
 // prefetching past the end of one begins the next.
@@ -37,7 +38,8 @@ func (m *machine) pack(ctx context.Context, sources []*model.Matrix) error {
 		x.tiles, x.steps = ceilDiv(source.Rows, tile.Rows), x.layout.Operand.Steps(source.Cols)
 		x.tileBytes = x.steps * x.layout.Bytes
 		m.matrices[source], size = x, size+x.bytes()
-		for first, count := 0, max(readBytes/x.tileBytes, 1); first < x.tiles; first += count {
+		count := 1 << bits.Len(uint(readBytes/x.tileBytes/2)) // a power of two, so as not to cut a head whose rows are reordered
+		for first := 0; first < x.tiles; first += count {
 			jobs = append(jobs, job{x, first, min(first+count, x.tiles)})
 		}
 	}

@@ -14,7 +14,7 @@ var draftFolder = diskcache.Folder{Name: "drafts", Size: 64 << 20, EntrySize: dr
 // draftCache keeps what the drafters learn on disk. It is an engine.Archive.
 type draftCache struct {
 	loader         *loader
-	model          string // its fingerprint
+	model          string // its sketch
 	timings, table diskcache.Entry
 }
 

@@ -20,7 +20,7 @@ func (l *loader) narrows() bool { return l.onCPU && !l.Speculation.Fixed }
 // has under 8 bits, which a second rounding would spoil, and a model that drafts for itself.
 func (l *loader) narrow(m *model.Model) {
 	stored, format := m.Format(), quant.Q8_0
-	if !l.narrows() || !stored.IsFloat() && stored != format || m.Fingerprint() == l.target.Fingerprint() {
+	if !l.narrows() || !stored.IsFloat() && stored != format || m.Sketch() == l.target.Sketch() {
 		return
 	}
 	block := format.BlockSize()

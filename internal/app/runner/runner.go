@@ -14,6 +14,7 @@ import (
 	"github.com/lockstep/lockstep/internal/decode/draft"
 	"github.com/lockstep/lockstep/internal/decode/engine"
 	"github.com/lockstep/lockstep/internal/file/hub"
+	"github.com/lockstep/lockstep/internal/file/mapped"
 	"github.com/lockstep/lockstep/internal/text/chat"
 	"github.com/lockstep/lockstep/internal/text/tokenizer"
 )
@@ -24,6 +25,7 @@ type Config struct {
 	TemplateFile string // in place of the model's chat template
 	NoTemplate   bool   // leave the model's own unread, so that a broken one does no harm
 	Offline      bool
+	Anonymous    bool // leave the Identity and the Fingerprint empty, which saves hashing the weights
 
 	// See engine.Config.
 	Context, DraftContext, Batch, Parallel int
@@ -50,7 +52,8 @@ type Runner struct {
 	Identity  Identity
 	Notice    func(line string)
 
-	close func() error
+	fingerprint string
+	close       func() error
 }
 
 // Open downloads what is missing, loads it, and starts the engine.
@@ -69,15 +72,23 @@ func Open(ctx context.Context, config Config) (_ *Runner, err error) {
 	if r.Template, err = l.template(); err != nil {
 		return nil, err
 	}
-	weights := parts.Target.Fingerprint()
 	if config.DraftCache && !config.Speculation.Off() {
-		parts.Archive = &draftCache{loader: l, model: weights}
+		parts.Archive = &draftCache{loader: l, model: parts.Target.Sketch()}
 	}
+	identify := l.identify(r)
 	r.Engine, err = start(ctx, l, parts, func(c engine.Config) (*engine.Engine, error) { return engine.New(ctx, c) })
+	if err == nil {
+		err = identify(ctx)
+	}
+	if path := l.target.Changed(); path != "" { // which explains any other error too
+		err = fmt.Errorf("%s: %w", path, mapped.ErrChanged)
+	}
 	if err != nil {
+		if r.Engine != nil {
+			r.Engine.Close()
+		}
 		return nil, err
 	}
-	r.Identity = Identity{Weights: hashOf(weights), Tokenizer: hashOf(fmt.Sprint(r.Tokenizer.Size()))}
 	r.close = sync.OnceValue(func() error { return errors.Join(r.Engine.Close(), l.close()) })
 	return r, nil
 }

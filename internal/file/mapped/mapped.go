@@ -11,17 +11,19 @@ import (
 	"os"
 	"runtime/debug"
 	"sync"
+	"time"
 
 	"github.com/edsrzf/mmap-go"
 )
 
-// ErrChanged reports that bytes which were there at Open can no longer be read.
-var ErrChanged = errors.New("the file shrank or became unreadable while it was in use; restore it and start again")
+// ErrChanged reports that bytes which were there at Open are now others, or gone.
+var ErrChanged = errors.New("the file changed while it was in use; start again, and to replace a model under a running program, use mv and not cp")
 
 // File is a read-only file. It is safe for concurrent use.
 type File struct {
-	file *os.File
-	size int64
+	file    *os.File
+	size    int64
+	written time.Time
 
 	lock sync.RWMutex // keeps Close from unmapping under a reader
 	data mmap.MMap    // nil if the file is empty or closed
@@ -40,7 +42,11 @@ func Open(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &File{file: file, size: info.Size()}
+	if info, err = file.Stat(); err != nil { // the path may have been given to another file since
+		file.Close()
+		return nil, err
+	}
+	f := &File{file: file, size: info.Size(), written: info.ModTime()}
 	if f.size > math.MaxInt {
 		err = errors.New("too large for a 32-bit program")
 	} else if f.size > 0 {
@@ -55,6 +61,15 @@ func Open(path string) (*File, error) {
 
 // Size is the file's length when it was opened.
 func (f *File) Size() int64 { return f.size }
+
+// Name is the path that the file was opened by.
+func (f *File) Name() string { return f.file.Name() }
+
+// Changed reports whether the file has been written to since Open. One that was renamed, replaced or removed has not.
+func (f *File) Changed() bool {
+	info, err := f.file.Stat()
+	return err != nil || info.Size() != f.size || !info.ModTime().Equal(f.written)
+}
 
 // View calls use with the whole file, and turns a memory fault, which is how
 // the system reports a file cut short under a map, into an error. The bytes are

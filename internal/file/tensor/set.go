@@ -94,6 +94,16 @@ func (s *Set) Has(name string) bool {
 	return ok
 }
 
+// Changed returns the path of a file that has been written to since it was added, if there is one.
+func (s *Set) Changed() string {
+	for _, file := range s.files {
+		if file.Changed() {
+			return file.Name()
+		}
+	}
+	return ""
+}
+
 // Close releases the files, after which the tensors cannot be read.
 func (s *Set) Close() error {
 	var err error

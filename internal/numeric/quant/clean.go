@@ -31,12 +31,20 @@ func (f Format) Clean(data []byte) error {
 	case F16:
 		data = skipClean(data, 0x7c00, 0, 0x7c00)
 	}
-	for ; len(data) >= t.Bytes; data = data[t.Bytes:] {
-		if data[t.dAt+1]&0x7c == 0x7c || t.HasMin && data[t.mAt+1]&0x7c == 0x7c {
-			return ErrNotFinite
-		}
+	data = data[:len(data)-len(data)%t.Bytes]
+	if !finiteHalves(data, t.dAt, t.Bytes) || t.HasMin && !finiteHalves(data, t.mAt, t.Bytes) {
+		return ErrNotFinite
 	}
 	return nil
+}
+
+// finiteHalves looks at the F16 at one place in each block.
+func finiteHalves(data []byte, at, blockBytes int) bool {
+	var carries byte // an exponent of all ones carries into the top bit
+	for i := uint(at + 1); i < uint(len(data)); i += uint(blockBytes) {
+		carries |= data[i]&0x7c + 4
+	}
+	return carries < 0x80
 }
 
 // The range of a D that is an exponent. Under the greatest, no code reaches 2^32.
@@ -62,26 +70,41 @@ func (t *Traits) cleanExponents(data []byte) error {
 // eachHalf has a one in each 16-bit field of a word.
 const eachHalf = 0x0001000100010001
 
-// skipClean returns what is left of 16-bit weights from the first 16 that are not
+// cleanBytes is how much skipClean looks at between branches.
+const cleanBytes = 64
+
+// skipClean returns what is left of 16-bit weights from the first 32 that are not
 // all in range. It takes four at a time, since every weight passes through it.
 func skipClean(data []byte, mask, least, limit uint64) []byte {
 	// With its top bit clear, a field sets that bit by a carry once it reaches a bound.
 	const top = 0x8000
 	mask, least, limit = eachHalf*mask, eachHalf*(top-least), eachHalf*(top-limit)
-	inRange := func(four []byte) uint64 {
-		exponents := binary.LittleEndian.Uint64(four) & mask
-		return (exponents + least) &^ (exponents + limit)
+	at := 0
+	for ; at+cleanBytes <= len(data); at += cleanBytes {
+		words, reached, over := (*[cleanBytes]byte)(data[at:at+cleanBytes]), ^uint64(0), uint64(0)
+		take := func(i int) {
+			exponents := binary.LittleEndian.Uint64(words[i:]) & mask
+			reached, over = reached&(exponents+least), over|(exponents+limit)
+		}
+		take(0)
+		take(8)
+		take(16)
+		take(24)
+		take(32)
+		take(40)
+		take(48)
+		take(56)
+		if reached&^over&(eachHalf*top) != eachHalf*top {
+			break
+		}
 	}
-	for len(data) >= 32 && inRange(data)&inRange(data[8:])&inRange(data[16:])&inRange(data[24:])&(eachHalf*top) == eachHalf*top {
-		data = data[32:]
-	}
-	return data
+	return data[at:]
 }
 
 func cleanBrains(data []byte) error {
 	for len(data) > 0 {
 		data = skipClean(data, 0xff<<7, leastExponent<<7, limitExponent<<7)
-		doubtful := min(32, len(data))
+		doubtful := min(cleanBytes, len(data))
 		if err := cleanFloats(data[:doubtful], 2); err != nil {
 			return err
 		}

@@ -28,6 +28,7 @@ var ChatML string
 // Template is a model's chat template. It is safe for concurrent use.
 type Template struct {
 	name             string // of its file, for errors
+	sources          sources
 	plain, withTools *jinja.Template
 	mentioned        Format // going by its source alone
 	learnt           func() *learning
@@ -52,7 +53,7 @@ func parse(name string, s sources) (*Template, error) {
 		return nil, fmt.Errorf("%s: the chat template is unusable: %w; give another with --chat-template-file, or, for one prompt, use --raw",
 			name, err)
 	}
-	t := &Template{name: name, plain: plain, withTools: withTools, mentioned: mentionedFormat(s.plain + s.withTools)}
+	t := &Template{name: name, sources: s, plain: plain, withTools: withTools, mentioned: mentionedFormat(s.plain + s.withTools)}
 	t.learnt = sync.OnceValue(t.learn)
 	return t, nil
 }

@@ -155,7 +155,7 @@ func (e *encoder) split(text string, splitters []splitter) {
 		return
 	}
 	for text != "" {
-		n := splitters[0](text)
+		n := splitters[0].first(text)
 		e.split(text[:n], splitters[1:])
 		text = text[n:]
 	}

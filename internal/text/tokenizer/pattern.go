@@ -23,14 +23,14 @@ func compile(pattern string) (splitter, error) {
 		re, _ = regexp.Compile(translated) // nil if it fails
 	}
 	if re == nil || re.MatchString("") {
-		return nil, fmt.Errorf("the pre-tokenizer pattern %.200q is not supported", pattern)
+		return splitter{}, fmt.Errorf("the pre-tokenizer pattern %.200q is not supported", pattern)
 	}
-	return func(text string) int {
+	return splitter{fmt.Sprintf("pattern %x", pattern), func(text string) int {
 		if match := re.FindStringIndex(text); match != nil {
 			return cmp.Or(match[0], match[1], len(text))
 		}
 		return len(text)
-	}, nil
+	}}, nil
 }
 
 func mustCompile(pattern string) splitter {

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
 
 	"golang.org/x/text/unicode/norm"
 )
@@ -43,22 +42,20 @@ var pipelines = func() map[string]pipeline {
 		}
 	}
 	var (
-		nfc     = []norm.Form{norm.NFC}
-		digit   = runsOf(unicode.IsNumber, 1)
-		newline = runsOf(isNewline, 1)
-		cjk     = mustCompile("[\u4E00-\u9FA5\u0800-\u4E00\uAC00-\uD7FF]+")
+		nfc = []norm.Form{norm.NFC}
+		cjk = mustCompile("[\u4E00-\u9FA5\u0800-\u4E00\uAC00-\uD7FF]+")
 	)
-	name(pipeline{splitters: []splitter{gpt2Word}}, "gpt-2", "phi-2", "gigachat", "a.x-4.0", "mellum", "trillion")
-	name(pipeline{splitters: []splitter{gpt2Word}, forms: nfc}, "olmo", "mpt")
-	name(pipeline{splitters: []splitter{digit, gpt2Word}}, "smollm", "starcoder", "refact", "codeshell", "minerva-7b")
-	name(pipeline{splitters: []splitter{llama3Word}, wholeWords: true},
+	name(pipeline{splitters: []splitter{gpt2Words}}, "gpt-2", "phi-2", "gigachat", "a.x-4.0", "mellum", "trillion")
+	name(pipeline{splitters: []splitter{gpt2Words}, forms: nfc}, "olmo", "mpt")
+	name(pipeline{splitters: []splitter{digit, gpt2Words}}, "smollm", "starcoder", "refact", "codeshell", "minerva-7b")
+	name(pipeline{splitters: []splitter{llama3Words}, wholeWords: true},
 		"llama-bpe", "llama3", "llama-v3", "falcon3", "pixtral", "midm-2.0", "lfm2")
-	name(pipeline{splitters: []splitter{llama3Word}}, "dbrx", "smaug-bpe")
-	name(pipeline{splitters: []splitter{qwen2Word}, forms: nfc}, "qwen2", "deepseek-r1-qwen")
-	name(pipeline{splitters: []splitter{qwen35Word}, forms: nfc}, "qwen35")
-	name(pipeline{splitters: []splitter{qwen2Word}}, "stablelm2", "megrez")
-	name(pipeline{splitters: []splitter{tekkenWord}, wholeWords: true}, "tekken")
-	name(pipeline{splitters: []splitter{gpt4oWord}}, "gpt-4o")
+	name(pipeline{splitters: []splitter{llama3Words}}, "dbrx", "smaug-bpe")
+	name(pipeline{splitters: []splitter{qwen2Words}, forms: nfc}, "qwen2", "deepseek-r1-qwen")
+	name(pipeline{splitters: []splitter{qwen35Words}, forms: nfc}, "qwen35")
+	name(pipeline{splitters: []splitter{qwen2Words}}, "stablelm2", "megrez")
+	name(pipeline{splitters: []splitter{tekkenWords}, wholeWords: true}, "tekken")
+	name(pipeline{splitters: []splitter{gpt4oWords}}, "gpt-4o")
 	name(pipeline{splitters: []splitter{newline, mustCompile(`\s?\p{L}+`), mustCompile(`\s?\p{P}+`), cjk, digit}},
 		"deepseek-coder")
 	name(pipeline{splitters: []splitter{

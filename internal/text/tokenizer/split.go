@@ -7,11 +7,25 @@ import (
 	"unicode/utf8"
 )
 
-// A splitter returns the length of the first word of a text that is not empty: at least one byte.
+// A splitter cuts a text into words. Its first returns the length of the first word of a text that is not empty: at least one byte.
 //
 // Models define their words by regular expressions that need look-ahead. A backtracking engine takes quadratic
 // time on some inputs, so each is written out here, and the tests hold it to its pattern.
-type splitter func(text string) int
+type splitter struct {
+	name  string // in the tokenizer's hash, so it never changes
+	first func(text string) int
+}
+
+var (
+	gpt2Words, llama3Words  = splitter{"gpt2", gpt2Word}, splitter{"llama3", llama3Word}
+	qwen2Words, qwen35Words = splitter{"qwen2", qwen2Word}, splitter{"qwen35", qwen35Word}
+	tekkenWords, gpt4oWords = splitter{"tekken", tekkenWord}, splitter{"gpt4o", gpt4oWord}
+	metaspaceWords          = splitter{"metaspace", metaspaceWord}
+
+	digit, digits             = runsOf("digit", unicode.IsNumber, 1), runsOf("digits", unicode.IsNumber, math.MaxInt)
+	punctuation, punctuations = runsOf("punctuation", isPunctuation, 1), runsOf("punctuations", isPunctuation, math.MaxInt)
+	newline                   = runsOf("newline", isNewline, 1)
+)
 
 // The parts that the patterns share.
 const (
@@ -27,18 +41,18 @@ const (
 
 // patterns holds the splitters by the expressions that tokenizer.json gives for them.
 var patterns = map[string]splitter{
-	`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+` + symbolsPattern + `|\s+(?!\S)|\s+`: gpt2Word,
+	`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+` + symbolsPattern + `|\s+(?!\S)|\s+`: gpt2Words,
 
-	contractionPattern + `|` + leadPattern + `\p{L}+|\p{N}{1,3}` + symbolsPattern + `[\r\n]*` + spacesPattern: llama3Word,
+	contractionPattern + `|` + leadPattern + `\p{L}+|\p{N}{1,3}` + symbolsPattern + `[\r\n]*` + spacesPattern: llama3Words,
 
-	contractionPattern + `|` + leadPattern + `\p{L}+|\p{N}` + symbolsPattern + `[\r\n]*` + spacesPattern: qwen2Word,
+	contractionPattern + `|` + leadPattern + `\p{L}+|\p{N}` + symbolsPattern + `[\r\n]*` + spacesPattern: qwen2Words,
 
-	contractionPattern + `|` + leadPattern + `[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*` + spacesPattern: qwen35Word,
+	contractionPattern + `|` + leadPattern + `[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*` + spacesPattern: qwen35Words,
 
-	lowerWordPattern + `|` + upperWordPattern + `|\p{N}` + symbolsPattern + `[\r\n/]*` + spacesPattern: tekkenWord,
+	lowerWordPattern + `|` + upperWordPattern + `|\p{N}` + symbolsPattern + `[\r\n/]*` + spacesPattern: tekkenWords,
 
 	lowerWordPattern + contractionPattern + `?|` + upperWordPattern + contractionPattern + `?|\p{N}{1,3}` +
-		symbolsPattern + `[\r\n/]*` + spacesPattern: gpt4oWord,
+		symbolsPattern + `[\r\n/]*` + spacesPattern: gpt4oWords,
 }
 
 func gpt2Word(text string) int {
@@ -179,13 +193,13 @@ func beforeSpace(text string, from int) int {
 }
 
 // runsOf makes words of up to limit characters of a class, and of whatever lies between them.
-func runsOf(class func(rune) bool, limit int) splitter {
-	return func(text string) int {
+func runsOf(name string, class func(rune) bool, limit int) splitter {
+	return splitter{name, func(text string) int {
 		if n := shortRun(text, class, limit); n > 0 {
 			return n
 		}
 		return run(text, func(r rune) bool { return !class(r) })
-	}
+	}}
 }
 
 // run returns the length in bytes of the characters of a class that text starts with.

@@ -27,8 +27,8 @@ func TestSplittersMatchTheirPatterns(t *testing.T) {
 					require.NoError(t, err)
 					want = append(want, match.String())
 				}
-				for rest := text; rest != ""; rest = rest[split(rest):] {
-					got = append(got, rest[:split(rest)])
+				for rest := text; rest != ""; rest = rest[split.first(rest):] {
+					got = append(got, rest[:split.first(rest)])
 				}
 				require.Equal(t, want, got, pattern)
 			}

@@ -6,10 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
-	"unicode"
 
 	"golang.org/x/text/unicode/norm"
 
@@ -157,7 +155,7 @@ func (d *description) addPreTokenizer(s *stage) error {
 			p.prefix = prefixMissing
 		}
 		if unlessFalse(s.UseRegex) {
-			p.splitters = append(p.splitters, gpt2Word)
+			p.splitters = append(p.splitters, gpt2Words)
 		}
 	case s.Type == "Metaspace" && first && knownScheme && s.Replacement == string(spaceMark):
 		d.vocabulary.SentencePiece = true
@@ -165,16 +163,16 @@ func (d *description) addPreTokenizer(s *stage) error {
 			p.prefix = prefix
 		}
 		if unlessFalse(s.Split) {
-			p.splitters = append(p.splitters, metaspaceWord)
+			p.splitters = append(p.splitters, metaspaceWords)
 		}
 	case s.Type == "Digits" && s.IndividualDigits:
-		p.splitters = append(p.splitters, runsOf(unicode.IsNumber, 1))
+		p.splitters = append(p.splitters, digit)
 	case s.Type == "Digits":
-		p.splitters = append(p.splitters, runsOf(unicode.IsNumber, math.MaxInt))
+		p.splitters = append(p.splitters, digits)
 	case s.Type == "Punctuation" && cmp.Or(s.Behavior, "Isolated") == "Isolated":
-		p.splitters = append(p.splitters, runsOf(isPunctuation, 1))
+		p.splitters = append(p.splitters, punctuation)
 	case s.Type == "Punctuation" && s.Behavior == "Contiguous":
-		p.splitters = append(p.splitters, runsOf(isPunctuation, math.MaxInt))
+		p.splitters = append(p.splitters, punctuations)
 	case s.Type == "Split" && s.Pattern.String == " " && d.vocabulary.SentencePiece:
 		// By now the spaces have become marks, so this finds nothing to split at.
 	case s.Type == "Split" && s.Pattern.Regex != "" && s.keepsAll():
@@ -192,7 +190,7 @@ func (d *description) addPreTokenizer(s *stage) error {
 // keepsAll reports whether a Split makes a word of each match and drops nothing. The known patterns match every
 // character, so keeping only their matches comes to the same.
 func (s *stage) keepsAll() bool {
-	return s.Behavior == "Isolated" || s.Behavior == "Removed" && s.Invert && patterns[s.Pattern.Regex] != nil
+	return s.Behavior == "Isolated" || s.Behavior == "Removed" && s.Invert && patterns[s.Pattern.Regex].first != nil
 }
 
 // addPostProcessor finds BOS. What a processor puts after the text would end it, and has no place in a prompt.
