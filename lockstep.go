@@ -55,8 +55,8 @@ func (m *Model) Close() error { return m.runner.Close() }
 // Context is the most tokens that a prompt and its reply can have together.
 func (m *Model) Context() int { return m.runner.Context() }
 
-// Fingerprint names the weights and the version of the arithmetic. Models with
-// the same one give the same reply to a request with a seed.
+// Fingerprint names the weights, tokenizer and chat template, and the version of the
+// arithmetic. Models with the same one give the same reply to a request with a seed.
 func (m *Model) Fingerprint() string { return m.runner.Fingerprint() }
 
 // Tokenizer returns the model's tokenizer.

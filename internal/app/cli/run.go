@@ -97,7 +97,7 @@ func (a *app) openForOne(ctx context.Context) (*runner.Runner, turn.Request, err
 	if request.N > 1 { // the choices share their passes
 		a.config.Parallel, a.config.Once = min(request.N, mostAtOnce), false
 	}
-	a.config.DraftCache = !a.noDraftCache
+	a.config.DraftCache, a.config.Anonymous = !a.noDraftCache, !request.Receipt
 	r, err := runner.Open(ctx, a.config)
 	return r, request, err
 }
