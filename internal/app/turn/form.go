@@ -15,7 +15,7 @@ func (p *plan) constrain() error {
 		field, form = "tools", p.calls()
 	case p.Schema == nil:
 		if p.anyStrict() {
-			p.note("strict", "arguments are held to their schema only when tool_choice requires a call")
+			p.holdStrictTools()
 		}
 		return nil
 	case p.offered() && p.ToolChoice == Auto:
@@ -28,11 +28,15 @@ func (p *plan) constrain() error {
 	if err != nil {
 		return refuse(field, "%v", err)
 	}
+	p.holdTo(state)
+	return nil
+}
+
+func (p *plan) holdTo(state *grammar.State) {
 	for _, note := range state.Notes() {
 		p.note("format", note)
 	}
 	p.grammar = state
-	return nil
 }
 
 // afterReasoning lets the model reason freely before a form, if the prompt has it do so or allows it.

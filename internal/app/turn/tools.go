@@ -52,7 +52,7 @@ func (p *plan) readTools() error {
 func (p *plan) offered() bool { return len(p.tools) > 0 && p.ToolChoice != None }
 
 func (p *plan) anyStrict() bool {
-	return p.offered() && slices.ContainsFunc(p.tools, func(t tool) bool { return t.Strict })
+	return p.offered() && slices.ContainsFunc(p.tools, isStrict)
 }
 
 // ChooseTools sets the choice from one word: auto, none, required, or the name of the function to call.

@@ -6,6 +6,9 @@ import (
 )
 
 func (c *compiler) constants(s *shape) ref {
+	if c.spelling != (spelling{}) {
+		return c.spelledConstants(s.constants, finish)
+	}
 	var texts []string
 	for _, constant := range s.constants {
 		texts = append(texts, string(constant.spell(nil)))

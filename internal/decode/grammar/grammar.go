@@ -40,7 +40,7 @@ func Compile(form Form, vocabulary *Vocabulary) (*State, error) {
 
 // Schema is a JSON value that satisfies a JSON schema, given as JSON text.
 func Schema(schema []byte) Form {
-	return Form{func(b *builder, next ref) ref { return b.call(b.schema(schema), next) }}
+	return Form{func(b *builder, next ref) ref { return b.call(b.schema(schema, nil), next) }}
 }
 
 // SchemaOf is a Schema that is one of several, so its errors name its owner.

@@ -131,7 +131,7 @@ func (c *compiler) families(s *shape, listed []string) (families []family) {
 func (c *compiler) nameRule(s, names *shape, listed []string) ref {
 	names.plain = s.needsDistinctNames()
 	rules := s.all("propertyNames")
-	if len(rules)+len(s.all("patternProperties")) == 0 && !names.plain && c.plainFor == nil {
+	if len(rules)+len(s.all("patternProperties")) == 0 && !names.plain && c.plainFor == nil && !c.spelling.key {
 		return c.otherName(listed)
 	}
 	var options []ref
@@ -148,8 +148,10 @@ func (s *shape) needsDistinctNames() bool {
 	return int(s.greatest("minProperties")) > 1+len(slices.Compact(slices.Sorted(slices.Values(s.required))))
 }
 
-// object writes the named properties in order, and then any others that are invited.
-func (c *compiler) object(s *shape) ref {
+func (c *compiler) object(s *shape) ref { return c.members(s, false) }
+
+// members writes the named properties in order, and then any others that are invited: in braces, or in the notation.
+func (c *compiler) members(s *shape, inNotation bool) ref {
 	names, required := s.propertyNames()
 	if rules := s.all("propertyNames"); len(rules) > 0 && s.isOpen() {
 		for _, rule := range c.casesOf(c.allOf(rules...)) {
@@ -165,8 +167,14 @@ func (c *compiler) object(s *shape) ref {
 		return deadEnd
 	}
 	m := memberList{
-		compiler: c, names: names, required: required, families: c.families(s, names),
+		compiler: c, names: names, required: required, inNotation: inNotation,
 		least: s.greatest("minProperties"), most: s.smallest("maxProperties"), built: map[memberPlace]ref{},
+	}
+	if outer := c.spelling; !inNotation || !c.notation.NamedOnly {
+		if inNotation || outer.marked() {
+			c.spelling = bareKey
+		}
+		m.families, c.spelling = c.families(s, names), outer
 	}
 	for i, name := range names {
 		if m.schemas = append(m.schemas, c.property(s, name)); required[name] {
@@ -183,14 +191,20 @@ func (c *compiler) object(s *shape) ref {
 		m.families, m.distinctNames = m.families[:1], true
 		c.needDistinct(s.all("minProperties")[0], m.families[0].name, m.least)
 	}
-	closing := c.text("}", finish)
-	m.end = c.space(closing)
+	closing := finish
+	if m.end = finish; !inNotation {
+		closing = c.text("}", finish)
+		m.end = c.space(closing)
+	}
 	first := m.from(memberPlace{})
 	for i := 0; i < len(m.unbuilt) && c.err == nil; i++ {
 		c.define(m.built[m.unbuilt[i]], m.options(m.unbuilt[i])...)
 	}
 	if m.mayClose(memberPlace{}) {
 		first = c.either(closing, first)
+	}
+	if inNotation {
+		return first
 	}
 	return c.text("{", c.space(first))
 }
@@ -204,6 +218,7 @@ type memberList struct {
 	optionalFrom  int // the index after that of the last required name
 	families      []family
 	distinctNames bool
+	inNotation    bool
 	least, most   int32
 	end           ref
 	built         map[memberPlace]ref
@@ -236,7 +251,11 @@ func (m *memberList) options(place memberPlace) (options []ref) {
 	if m.most != unbounded || place.written < m.least {
 		next.written++
 	}
-	after := m.comma(m.from(next))
+	comma := m.comma
+	if m.inNotation {
+		comma = m.between
+	}
+	after := comma(m.from(next))
 	if m.distinctNames && place.index == len(m.names) {
 		after = m.ifUnused(m.families[0].name, after)
 	} else if m.plainFor != nil && place.index == len(m.names) {
@@ -245,16 +264,9 @@ func (m *memberList) options(place memberPlace) (options []ref) {
 	if m.mayClose(next) {
 		after = m.either(m.end, after)
 	}
-	colon := func(schema *value) ref {
-		rest := m.call(m.ruleOf(schema), after)
-		if m.plainFor == nil {
-			rest = m.either(rest, m.text(" ", rest))
-		}
-		return m.text(":", rest)
-	}
 	if place.index < len(m.names) {
 		name := m.names[place.index]
-		if options = append(options, m.text(quote(name), colon(m.schemas[place.index]))); !m.required[name] {
+		if options = append(options, m.listed(name, m.schemas[place.index], after)); !m.required[name] {
 			options = append(options, m.from(memberPlace{next.index, place.written}))
 		}
 		return options
@@ -264,7 +276,18 @@ func (m *memberList) options(place memberPlace) (options []ref) {
 		take = m.distinct
 	}
 	for _, f := range m.families {
-		options = append(options, take(f.name, colon(f.schema)))
+		if m.inNotation {
+			options = append(options, Literal(m.notation.BeforeKey).build(m.builder, take(f.name, m.memberValue("", f.schema, after))))
+		} else {
+			options = append(options, take(f.name, m.colon(m.call(m.ruleOf(f.schema), after))))
+		}
 	}
 	return options
+}
+
+func (m *memberList) listed(name string, schema *value, next ref) ref {
+	if m.inNotation {
+		return m.namedMember(name, schema, next)
+	}
+	return m.key(name, m.colon(m.call(m.ruleOf(schema), next)))
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // longestMatch replaces a greater maxLength beside a pattern, where each length costs nodes of its own.
@@ -64,13 +65,16 @@ func (c *compiler) matchingString(s *shape, least, most int32) ref {
 		unmatched, unlike = append(unmatched, p.unmatched...), append(unlike, p.unlike...)
 	}
 	anywhere := s.anywhere || len(slices.DeleteFunc(slices.Clone(sources), isFormat)) > 1
-	name := fmt.Sprintf("matching %d %d %t %q %q", least, most, anywhere, textsOf(unmatched), unlike)
+	name := fmt.Sprintf("matching %v %d %d %t %q %q", c.spelling, least, most, anywhere, textsOf(unmatched), unlike)
 	for _, source := range sources {
 		name += fmt.Sprintf(" %t %q", isFormat(source), source.text)
 	}
 	c.spend(len(name) / 16)
 	return c.rule(name, func() ref {
 		m := matcher{builder: c.builder, avoider: c.avoider(unmatched, unlike), least: least, most: most, built: map[matchPlace]ref{}}
+		if m.spelling = c.spelling; most != unbounded && m.spelling.end != "" { // each partial end multiplies the lengths
+			m.spelling.end = string([]rune(m.spelling.end)[:min(2, utf8.RuneCountInString(m.spelling.end))])
+		}
 		var start matchPlace
 		for i, source := range sources {
 			program := c.program(source, whole(source, c.expression(source), least, anywhere))
@@ -86,7 +90,7 @@ func (c *compiler) matchingString(s *shape, least, most int32) ref {
 		for i := 0; i < len(m.unbuilt) && c.err == nil; i++ {
 			c.define(m.built[m.unbuilt[i]], m.options(m.unbuilt[i])...)
 		}
-		return c.text(`"`, entry)
+		return c.quoteMark(c.spelling, entry)
 	})
 }
 
@@ -247,6 +251,7 @@ type matcher struct {
 	*builder
 	programs    []*syntax.Prog
 	avoider     *avoider
+	spelling    spelling
 	least, most int32
 	built       map[matchPlace]ref
 	unbuilt     []matchPlace
@@ -255,6 +260,7 @@ type matcher struct {
 type matchPlace struct {
 	at      [maxPatterns]uint32 // in each program
 	avoided int32               // the place in the avoider
+	ending  int32               // how much of the spelling's end has been matched
 	length  int32               // which stops growing once it no longer matters
 	atEnd   bool                // whether a "$" has been passed
 }
@@ -300,7 +306,7 @@ func (m *matcher) options(place matchPlace) []ref {
 	}
 	var options []ref
 	if matched == len(m.programs) && place.length >= m.least && m.avoider.places[place.avoided].mayEnd {
-		options = append(options, m.text(`"`, finish))
+		options = append(options, m.quoteMark(m.spelling, finish))
 	}
 	if matched > 0 || place.atEnd || place.length >= m.most || len(set) == 0 {
 		return options
@@ -309,9 +315,9 @@ func (m *matcher) options(place matchPlace) []ref {
 		after.length++
 	}
 	for _, move := range m.avoider.moves(place.avoided) {
-		if both := intersection(set, move.set); len(both) > 0 {
-			after.avoided = move.to
-			options = append(options, m.character(both, m.nodeAt(after)))
+		for _, both := range m.spelling.moves(intersection(set, move.set), place.ending) {
+			after.avoided, after.ending = move.to, both.to
+			options = append(options, m.characterIn(m.spelling, both.set, m.nodeAt(after)))
 		}
 	}
 	return options

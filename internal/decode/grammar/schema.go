@@ -16,6 +16,10 @@ type compiler struct {
 	plainFor          *value // the uniqueItems within whose items rules are being built
 	blamed            *value // a keyword that may be why no value can be written
 
+	notation *Notation // or nil for JSON
+	spelling spelling
+	ofType   map[types]*value // the schemas that ask for a type alone
+
 	shapes    map[*value][]*shape // of each subschema met so far
 	unfolding []*value            // the subschemas whose shapes are being worked out
 	cases     map[*value][]*shape // the same, with their conditions settled
@@ -54,7 +58,7 @@ const longestIndent = 20
 
 // schema builds the rule for a whole schema. Subschemas wait in a queue rather than on the stack, since
 // references can chain them to any depth.
-func (b *builder) schema(text []byte) ref {
+func (b *builder) schema(text []byte, notation *Notation) ref {
 	if !b.spend(len(text) / 16) {
 		return deadEnd
 	}
@@ -64,14 +68,18 @@ func (b *builder) schema(text []byte) ref {
 		return deadEnd
 	}
 	c := &compiler{
-		builder: b, root: root, draft: draftOf(root),
+		builder: b, root: root, draft: draftOf(root), notation: notation, spelling: notation.spelling(), ofType: map[types]*value{},
 		anything: &value{kind: typeBoolean, text: "true"}, nothing: &value{kind: typeBoolean, text: "false"},
 		shapes: map[*value][]*shape{}, cases: map[*value][]*shape{}, products: map[string]*value{}, factors: map[*value][]*value{},
 		settled: map[*shape][]*shape{}, names: map[*shape]string{},
 		negations: map[*value]*value{}, expressions: map[string]*regexp.Regexp{}, schemaRules: map[wanted]ref{}, shapeRules: map[string]ref{},
 	}
 	c.scalar = c.made(&shape{types: typeAny &^ typeContainer})
-	rule := c.ruleOf(root)
+	ruleOf := c.ruleOf
+	if notation != nil {
+		ruleOf = c.inNotation
+	}
+	rule := ruleOf(root)
 	for i := 0; i < len(c.unbuilt) && b.err == nil; i++ {
 		c.build(c.unbuilt[i])
 	}
@@ -137,8 +145,8 @@ func (c *compiler) shape(s *shape) ref {
 		of    types
 		build func(*shape) ref
 	}{
-		{typeNull, func(*shape) ref { return c.text("null", finish) }},
-		{typeBoolean, func(*shape) ref { return c.texts([]string{"true", "false"}, finish) }},
+		{typeNull, func(*shape) ref { return c.words([]string{"null"}, finish) }},
+		{typeBoolean, func(*shape) ref { return c.words([]string{"true", "false"}, finish) }},
 		{typeNumber, c.number}, {typeString, c.string}, {typeArray, c.array}, {typeObject, c.object},
 	} {
 		if written&form.of != 0 {
@@ -164,3 +172,10 @@ func (c *compiler) space(next ref) ref {
 }
 
 func (c *compiler) comma(next ref) ref { return c.text(",", c.space(next)) }
+
+func (c *compiler) colon(next ref) ref {
+	if c.plainFor == nil {
+		next = c.either(next, c.text(" ", next))
+	}
+	return c.text(":", next)
+}

@@ -64,12 +64,22 @@ func quote(text string) string {
 }
 
 func (c *compiler) string(s *shape) ref {
+	if c.spelling.python && s.plain {
+		return c.spelled(spelling{}, func() ref { return c.spelledString(s) })
+	}
+	return c.eachWay(func() ref { return c.spelledString(s) })
+}
+
+func (c *compiler) spelledString(s *shape) ref {
 	least, most := s.greatest("minLength"), s.smallest("maxLength")
+	if c.spelling.key {
+		least, most = max(least, 1), min(most, longestKey)
+	}
 	if len(s.all("pattern", "format")) > 0 || slices.ContainsFunc(s.parts, func(p *part) bool { return len(p.unmatched)+len(p.unlike) > 0 }) {
 		return c.matchingString(s, least, most)
 	}
-	if s.plain || c.plainFor != nil {
-		return c.text(`"`, c.loop(least, most, finish, func(again ref) ref { return c.character(allRunes, again) }, c.text(`"`, finish)))
+	if s.plain || c.plainFor != nil || c.spelling != (spelling{}) {
+		return c.rule(fmt.Sprint("plain ", c.spelling, least, most), func() ref { return c.plainString(c.spelling, least, most) })
 	}
 	return c.rule(fmt.Sprint("string ", least, most), func() ref { return c.text(`"`, c.restOfString(least, most)) })
 }

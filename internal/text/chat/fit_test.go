@@ -129,3 +129,13 @@ func TestContinuingReasoning(t *testing.T) {
 		}
 	}
 }
+
+func TestContinuingReasoningInChannels(t *testing.T) {
+	template, err := Parse("t", "<|channel|><|message|>{{ messages[0].content }}<|end|><|start|>assistant")
+	require.NoError(t, err)
+	last := Message{Role: "assistant", Reasoning: "Clouds are"}
+	prompt, err := template.Encode(tiny(t), Request{Messages: append(ask("Rain?").Messages, last), Continue: true})
+	require.NoError(t, err)
+	assert.True(t, strings.HasSuffix(prompt.Text, "Rain?"+next+analysis+"Clouds are"), prompt.Text)
+	assert.Equal(t, []Delta{{Kind: Reasoning, Text: " low."}, {Text: "Yes."}}, template.NewParser(prompt, false).Push(" low."+next+final+"Yes."))
+}

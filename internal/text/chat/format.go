@@ -80,6 +80,13 @@ type Members struct {
 // TypeWords are a syntax's words for the types of JSON.
 type TypeWords struct{ String, Number, Boolean, Null, Array, Object string }
 
+// Word returns the one for a type that has JSON's name.
+func (t TypeWords) Word(kind string) string {
+	return map[string]string{
+		"string": t.String, "number": t.Number, "boolean": t.Boolean, "null": t.Null, "array": t.Array, "object": t.Object,
+	}[kind]
+}
+
 // Known reports whether arguments are written one by one.
 func (m Members) Known() bool { return m != Members{} }
 
@@ -105,12 +112,6 @@ var (
 
 // Known reports whether there is a syntax.
 func (c CallFormat) Known() bool { return c != CallFormat{} }
-
-// Around returns the text before and after the arguments of a call. The name must need no escaping.
-func (c CallFormat) Around(name string) (before, after string) {
-	r := strings.NewReplacer(NameHole, name, IDHole, "call00000", IndexHole, "0")
-	return r.Replace(c.Open + c.Head), r.Replace(c.Tail + c.Close)
-}
 
 // Mark returns the text that commits a reply to a call: up to the end of the first mark that speaks of one. A syntax
 // without one is bare. Its calls are known only once they are whole, and must start the reply or follow a Bridge.

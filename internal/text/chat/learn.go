@@ -92,6 +92,8 @@ func (t *Template) learn() *learning {
 		if calls, ok := p.learnCalls(answerEnding); ok {
 			p.format.Calls = calls
 		}
+	} else if p.noTools { // a model that was not taught calls, once forced into one, tends to repeat it for ever
+		p.format.Calls.Parallel = false
 	}
 	return p.learning
 }

@@ -18,7 +18,7 @@ import (
 const sampleTools = `[
 {"type": "function", "function": {"name": "clock"}},
 {"type": "function", "function": {"name": "notes.save-2", "description": "Saves a note.", "parameters": {"type": "object",
-  "$defs": {"code": {"type": "string"}},
+  "$defs": {"code": {"type": "string"}}, "patternProperties": {"^x_": {"type": "string"}},
   "properties": {
     "body": {"type": "string"}, "zip": {"$ref": "#/$defs/code"}, "size": {"enum": ["1", "2"]},
     "days": {"type": "integer"}, "scale": {"type": "number"}, "urgent": {"type": "boolean"},
@@ -41,7 +41,7 @@ var trips = map[string][]ToolCall{
 	"scalars":      {note(`{"days": -40, "limit": 7, "scale": 2.5e-7, "urgent": false}`)},
 	"null":         {note(`{"body": "x", "limit": null, "owner": null}`)},
 	"nested":       {note(`{"place": {"city": "Å, b", "path": [[1, true], [], [{"deep": 0.5}]]}, "tags": ["a b", "7", "]}"]}`)},
-	"lookalikes":   {note(`{"body": "true", "owner": "[1]", "size": "2", "zip": "90210"}`)},
+	"lookalikes":   {note(`{"body": "true", "owner": "[1]", "size": "2", "x_id": "5", "zip": "90210"}`)},
 	"white space":  {note(`{"body": "\n  padded \n", "zip": ""}`)},
 	"closing mark": {note(`{"body": "a </tool_call> b </parameter> c </with> d <|q|> e", "days": 3}`)},
 	"three calls":  {note(`{"days": 1}`), {ID: "call_7", Name: "clock", Arguments: `{}`}, {ID: "x", Name: "notes.save-2", Arguments: `{"body": "b"}`}},

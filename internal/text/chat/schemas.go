@@ -2,7 +2,9 @@ package chat
 
 import (
 	"encoding/json"
+	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -145,15 +147,16 @@ func (w *schemaWalk) kinds(schema any, path []string) kinds {
 		return anyType
 	}
 	var allowed kinds
-	switch properties, _ := keywords["properties"].(map[string]any); {
+	switch {
 	case len(path) == 0:
 		allowed = w.ownKinds(keywords)
 	case path[0] == anyItem:
 		allowed = w.kinds(keywords["items"], path[1:])
-	case properties[path[0]] != nil:
-		allowed = w.kinds(properties[path[0]], path[1:])
 	default:
-		allowed = w.kinds(keywords["additionalProperties"], path[1:])
+		allowed = anyType
+		for _, schema := range memberSchemas(keywords, path[0]) {
+			allowed &= w.kinds(schema, path[1:])
+		}
 	}
 	if ref, ok := keywords["$ref"].(string); ok {
 		allowed &= w.kinds(w.resolve(ref), path)
@@ -167,6 +170,22 @@ func (w *schemaWalk) kinds(schema any, path []string) kinds {
 		}
 	}
 	return allowed
+}
+
+func memberSchemas(keywords map[string]any, key string) (schemas []any) {
+	if properties, _ := keywords["properties"].(map[string]any); properties[key] != nil {
+		return []any{properties[key]}
+	}
+	patterns, _ := keywords["patternProperties"].(map[string]any)
+	for _, pattern := range slices.Sorted(maps.Keys(patterns)) {
+		if matches, _ := regexp.MatchString(pattern, key); matches {
+			schemas = append(schemas, patterns[pattern])
+		}
+	}
+	if schemas == nil {
+		return []any{keywords["additionalProperties"]}
+	}
+	return schemas
 }
 
 func (w *schemaWalk) ownKinds(keywords map[string]any) kinds {
