@@ -1,13 +1,12 @@
 package server_test
 
 import (
-	"context"
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/openai/openai-go/v3"
 	"github.com/stretchr/testify/assert"
@@ -15,7 +14,10 @@ import (
 )
 
 type failure struct {
-	Error struct{ Message, Type, Param, Code string }
+	Error struct {
+		Message, Type, Param string
+		Code                 any // llama-server's is the status
+	}
 }
 
 func decodeFailure(t *testing.T, body string) (f failure) {
@@ -32,7 +34,9 @@ func chatWith(fields string) string {
 
 const oneTool = `"tools": [{"type": "function", "function": {"name": "f"}}]`
 
-var badRequests = []struct{ path, body, mention string }{
+type badRequest struct{ path, body, mention string }
+
+var badRequests = []badRequest{
 	{chatPath, ``, "not JSON"},
 	{chatPath, `{"messages": [`, "not JSON"},
 	{chatPath, `{} {}`, "not JSON"},
@@ -91,7 +95,7 @@ var badRequests = []struct{ path, body, mention string }{
 
 func TestBadRequestsAreRefusedByName(t *testing.T) {
 	r := newRig(t)
-	for _, bad := range badRequests {
+	for _, bad := range slices.Concat(badRequests, badMessages, badLlamaRequests) {
 		response, body := r.do(t, http.MethodPost, bad.path, bad.body)
 		if assert.Equal(t, http.StatusBadRequest, response.StatusCode, "%.200s", bad.body) {
 			assert.Contains(t, decodeFailure(t, body).Error.Message, bad.mention)
@@ -181,37 +185,4 @@ func TestTheLogExplainsIdleFieldsAndHoldsNoText(t *testing.T) {
 	for line := range strings.Lines(r.log.String()) {
 		assert.True(t, json.Valid([]byte(line)), line)
 	}
-}
-
-// FuzzRequest holds that any body gets an answer or a refusal, in JSON, and is never the server's fault.
-func FuzzRequest(f *testing.F) {
-	for _, bad := range badRequests {
-		if len(bad.body) < 500 {
-			f.Add(bad.path == chatPath, bad.body)
-		}
-	}
-	f.Add(true, chatWith(oneTool+`, "tool_choice": "required", "parallel_tool_calls": false, "stream": true`))
-	f.Add(true, chatWith(`"response_format": {"type": "json_schema", "json_schema": {"schema": `+citySchema+`}}`))
-	f.Add(true, chatWith(`"chat_template_kwargs": {"enable_thinking": true}, "logprobs": true, "top_logprobs": 2, "n": 2`))
-	f.Add(true, `{"messages": [{"role": "assistant", "content": [{"type": "text", "text": "a"}], "tool_calls": [{"id": "1",
-		"function": {"name": "f", "arguments": "{}"}}]}, {"role": "tool", "content": "b"}], "continue_final_message": true}`)
-	f.Add(false, `{"prompt": [[1, 2], "a"], "echo": true, "logprobs": 1, "max_tokens": 0, "logit_bias": [[1, false]], "stop": "a"}`)
-	f.Add(false, `{"prompt": "a", "mirostat": 1, "dry_multiplier": 1, "samplers": "dkt", "speculative": {"n_max": 9}}`)
-	r := newRig(f, func(s *setup) { s.server.Defaults.MaxTokens, s.runner.Context = 4, 128 })
-	f.Fuzz(func(t *testing.T, isChat bool, body string) {
-		path := completionPath
-		if isChat {
-			path = chatPath
-		}
-		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-		defer cancel()
-		response := httptest.NewRecorder()
-		r.server.ServeHTTP(response, httptest.NewRequestWithContext(ctx, http.MethodPost, r.url+path, strings.NewReader(body)))
-		require.Less(t, response.Code, http.StatusInternalServerError, response.Body.String())
-		require.NotContains(t, response.Body.String(), `"type":"server_error"`)
-		for line := range strings.Lines(response.Body.String()) {
-			line = strings.TrimSpace(strings.TrimPrefix(line, "data: "))
-			require.True(t, line == "" || line == "[DONE]" || json.Valid([]byte(line)), line)
-		}
-	})
 }

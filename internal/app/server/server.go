@@ -18,7 +18,9 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/internal/app/runner"
+	"github.com/lockstep/lockstep/internal/app/server/anthropic"
 	"github.com/lockstep/lockstep/internal/app/server/api"
+	"github.com/lockstep/lockstep/internal/app/server/llamacpp"
 	"github.com/lockstep/lockstep/internal/app/server/openai"
 	"github.com/lockstep/lockstep/internal/app/server/responses"
 	"github.com/lockstep/lockstep/internal/app/turn"
@@ -72,6 +74,8 @@ func New(r *runner.Runner, config Config) *Server {
 	routes := slices.Concat(
 		openai.Routes(service.Name),
 		responses.Routes(),
+		anthropic.Routes(),
+		llamacpp.Routes(),
 		[]api.Route{
 			{Method: http.MethodGet, Path: "/metrics", Handle: s.metrics.serve},
 			{Method: http.MethodGet, Path: "/health", Public: true, Handle: health},

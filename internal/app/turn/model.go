@@ -71,6 +71,9 @@ func (m *Model) Start(ctx context.Context, r Request) (*Turn, error) {
 	for _, base.Prompt = range p.prompts {
 		for base.Sampling.Choice = range max(r.N, 1) {
 			base.Parts.Parser = p.newParser()
+			if r.NewCut != nil {
+				base.Cut = r.NewCut()
+			}
 			stream, err := m.runner.Submit(ctx, base)
 			if err != nil {
 				t.cancel()

@@ -141,7 +141,7 @@ func addMembers(members map[string]json.RawMessage, object json.RawMessage) erro
 // engineRequest is that of the first choice.
 func (p *plan) engineRequest() engine.Request {
 	return engine.Request{
-		Prompt: p.prompts[0], MaxTokens: p.MaxTokens, Sampling: p.Sampling, Grammar: p.grammar, Stop: p.Stop,
+		Prompt: p.prompts[0], MaxTokens: p.MaxTokens, Sampling: p.Sampling, Grammar: p.grammar, Stop: p.Stop, Ends: p.Ends,
 		Parts: engine.Parts{Parser: p.newParser(), ReasoningEnd: p.format.Reasoning.End, OneCall: p.OneCall && p.offered()},
 		Reply: p.template != nil && !p.Continue, Marks: p.rendered.Marks,
 		Logprobs: p.Logprobs, TopLogprobs: p.TopLogprobs, PromptLogprobs: p.PromptLogprobs, Digest: p.Digest || p.Receipt,

@@ -25,6 +25,7 @@ type (
 	Receipt       = receipt.Receipt
 	Token         = engine.Token
 	Finish        = engine.Finish
+	Cut           = engine.Cut
 	Tokenizer     = tokenizer.Tokenizer
 	Decoder       = tokenizer.Decoder
 	EncodeOptions = tokenizer.Options
@@ -56,6 +57,8 @@ type Request struct {
 	MaxTokens int // negative goes on to the context's end; zero only reads the prompt
 	Sampling  Sampling
 	Stop      []string
+	Ends      []int32         // tokens that end a reply, beside the model's own
+	NewCut    func() Cut      // or nil; it is called for each choice
 	Schema    json.RawMessage // that the answer must satisfy, if any
 
 	RawReasoning   bool // it stays in the text, between its marks

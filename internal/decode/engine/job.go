@@ -48,7 +48,7 @@ func (e *Engine) newJob(ctx context.Context, r Request) (*job, error) {
 		return nil, err
 	}
 	tok, target := e.config.Tokenizer, e.config.Target
-	sampler, err := sample.New(r.Sampling, sample.Vocabulary{Size: target.Vocabulary, End: tok.Ends(), Suppressed: target.Suppressed, Piece: tok.Piece})
+	sampler, err := sample.New(r.Sampling, sample.Vocabulary{Size: target.Vocabulary, End: append(tok.Ends(), r.Ends...), Suppressed: target.Suppressed, Piece: tok.Piece})
 	if err != nil {
 		return nil, err
 	}
@@ -139,13 +139,18 @@ func (j *job) draw(logits sample.Logits, tok *tokenizer.Tokenizer) (Token, error
 	}
 
 	var piece string
-	if tok.IsEnd(token.ID) {
+	if tok.IsEnd(token.ID) || slices.Contains(j.Ends, token.ID) {
 		j.finish = Stop
 	} else if piece = j.decoder.Push(token.ID); len(j.tokens) == j.end {
 		j.finish = Length
 	}
 	if j.over() {
 		piece += j.decoder.Flush()
+	}
+	if j.Cut != nil {
+		if keep, cut := j.Cut(piece); cut {
+			piece, j.finish = piece[:keep], Length
+		}
 	}
 	var stopped bool
 	if token.Text, stopped = j.stopper.push(piece, j.over()); stopped {

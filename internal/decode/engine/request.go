@@ -22,6 +22,8 @@ type Request struct {
 	Parts     Parts
 	Reply     bool    // the output begins a text, as a chat reply does
 	Marks     []int32 // control tokens whose names belong in the text
+	Ends      []int32 // tokens that end this reply, beside the model's own
+	Cut       Cut     // or nil
 
 	Logprobs       bool
 	TopLogprobs    int // alternatives for each token, those of the prompt included
@@ -59,6 +61,9 @@ func (r *Request) hash() uint64 {
 	}
 	return h.Sum64()
 }
+
+// Cut is shown the text of each token in turn. It may end the reply there, as a limit does, with some bytes of that text.
+type Cut func(piece string) (keep int, cut bool)
 
 // Token is one token of a reply.
 type Token struct {

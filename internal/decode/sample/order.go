@@ -1,6 +1,7 @@
 package sample
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -49,11 +50,7 @@ func ParseSamplers(list string) ([]Stage, error) {
 		spelling := strings.ReplaceAll(strings.ToLower(name), "-", "_")
 		i := strings.IndexFunc(DefaultOrder, func(r rune) bool { return slices.Contains(stageNames[Stage(r)], spelling) })
 		if i < 0 {
-			var known []string
-			for _, stage := range []Stage(DefaultOrder) {
-				known = append(known, stageNames[stage][0])
-			}
-			return nil, orderError("has the unknown name %.40q; use %s", name, strings.Join(known, ", "))
+			return nil, orderError("has the unknown name %.40q; use %s", name, strings.Join(Settings{}.OrderNames(), ", "))
 		}
 		order = append(order, Stage(DefaultOrder[i]))
 	}
@@ -73,6 +70,14 @@ func ParseSequence(letters string) ([]Stage, error) {
 
 func orderError(format string, args ...any) error {
 	return &SettingError{"samplers", "--samplers", fmt.Sprintf(format, args...)}
+}
+
+// OrderNames returns the order as ParseSamplers reads it.
+func (s Settings) OrderNames() (names []string) {
+	for _, stage := range []Stage(cmp.Or(string(s.Order), DefaultOrder)) {
+		names = append(names, stageNames[stage][0])
+	}
+	return names
 }
 
 // enabled reports whether a stage's own settings switch it on.

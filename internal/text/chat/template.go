@@ -66,6 +66,9 @@ func parseIfAny(name string, s sources) (*Template, error) {
 	return parse(name, s)
 }
 
+// Source returns the template as it was written; of two, the one for requests without tools.
+func (t *Template) Source() string { return t.plain.Source() }
+
 // FromGGUF returns the template in a GGUF file's metadata, or nil if there is none.
 func FromGGUF(file *gguf.File) (*Template, error) {
 	plain, plainErr := gguf.Or(file.String, "tokenizer.chat_template", "")

@@ -23,7 +23,7 @@ func (r *Request) samplingFields() Fields {
 		return v.Into(&s.RepeatPenalty)
 	}
 	return Fields{
-		"seed": r.setSeed, "temperature": &s.Temperature,
+		"seed": r.SetSeed, "temperature": &s.Temperature,
 		"top_k": &s.TopK, "top_p": &s.TopP, "min_p": &s.MinP, "typical_p": &s.TypicalP, "top_n_sigma": &s.TopNSigma,
 		"xtc_probability": &s.XTCProbability, "xtc_threshold": &s.XTCThreshold,
 		"mirostat": &s.Mirostat, "mirostat_tau": &s.MirostatTau, "mirostat_eta": &s.MirostatEta,
@@ -35,11 +35,12 @@ func (r *Request) samplingFields() Fields {
 			s.DRYBreakers, err = v.Strings() // a new list, since the default one is shared
 			return err
 		},
-		"samplers": r.setSamplers, "logit_bias": r.setBias, "ignore_eos": &s.IgnoreEOS,
+		"samplers": r.SetSamplers, "logit_bias": r.setBias, "ignore_eos": &s.IgnoreEOS,
 	}
 }
 
-func (r *Request) setSeed(v Value) error {
+// SetSeed takes -1 for a random one.
+func (r *Request) SetSeed(v Value) error {
 	var signed int64
 	switch {
 	case v.Into(&signed) != nil:
@@ -52,8 +53,8 @@ func (r *Request) setSeed(v Value) error {
 	return nil
 }
 
-// setSamplers takes a list of names, or a string of letters as llama.cpp does.
-func (r *Request) setSamplers(v Value) error {
+// SetSamplers takes a list of names, or a string of letters as llama.cpp does.
+func (r *Request) SetSamplers(v Value) error {
 	names, err := v.Strings()
 	if err != nil {
 		return err

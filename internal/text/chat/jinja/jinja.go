@@ -56,8 +56,9 @@ func catch(err *error) {
 
 // Template is a parsed template. It is safe for concurrent use.
 type Template struct {
-	body  statement
-	names map[string]bool
+	body   statement
+	names  map[string]bool
+	source string
 }
 
 // Parse reads a template. Its errors are of type [*Error].
@@ -68,8 +69,11 @@ func Parse(source string) (t *Template, err error) {
 	}
 	p := parser{tokens: lex(source), names: map[string]bool{}}
 	body, _ := p.body()
-	return &Template{body: body, names: p.names}, nil
+	return &Template{body: body, names: p.names, source: source}, nil
 }
+
+// Source returns the template as it was written.
+func (t *Template) Source() string { return t.source }
 
 // Mentions reports whether the template reads a variable anywhere.
 func (t *Template) Mentions(name string) bool { return t.names[name] }
