@@ -2,6 +2,7 @@ package ref
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -39,7 +40,14 @@ type Batch struct {
 	// the lower columns count as higher. A backend may then give those alone,
 	// with Values.Columns, or it may give an output whole.
 	Best bool
+
+	// Interrupt, unless nil, may be asked between ops, from any thread. If it says so, the pass may end with
+	// ErrInterrupted, and leave anything in its rows' cells. Such a batch has no moves and no walks.
+	Interrupt func() bool
 }
+
+// ErrInterrupted ends a pass early, and does the machine no harm.
+var ErrInterrupted = errors.New("the pass was interrupted")
 
 // BestCount is the number of values in a row that Batch.Best asks for.
 const BestCount = 64

@@ -95,6 +95,10 @@ func (s *pass) run() {
 	}
 	if len(s.batch.Rows) > 0 {
 		for _, step := range s.steps {
+			if s.batch.Interrupt != nil && s.batch.Interrupt() {
+				s.fail(ref.ErrInterrupted)
+				return
+			}
 			step()
 		}
 	}

@@ -46,7 +46,7 @@ func (c *choice) event(kind Kind, text string) Event {
 
 func (c *choice) begin() batch {
 	if c.turn.plan.PromptLogprobs {
-		c.reply.PromptLogprobs = c.stream.PromptLogprobs()
+		c.reply.PromptLogprobs = c.turn.choices[c.index-c.sampling.Choice].stream.PromptLogprobs()
 	}
 	return batch{events: []Event{c.event(Begin, "")}}
 }

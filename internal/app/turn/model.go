@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/internal/app/runner"
+	"github.com/lockstep/lockstep/internal/decode/engine"
 	"github.com/lockstep/lockstep/internal/decode/grammar"
 	"github.com/lockstep/lockstep/internal/text/chat"
 )
@@ -61,6 +62,7 @@ func (m *Model) Start(ctx context.Context, r Request) (*Turn, error) {
 		return nil, err
 	}
 	base := p.engineRequest()
+	base.Owner = new(engine.Owner)
 	if r.Prediction != nil {
 		if reason := m.predict(&base, *r.Prediction); reason != "" {
 			p.note("prediction", reason)
@@ -74,6 +76,7 @@ func (m *Model) Start(ctx context.Context, r Request) (*Turn, error) {
 			if r.NewCut != nil {
 				base.Cut = r.NewCut()
 			}
+			base.PromptLogprobs = r.PromptLogprobs && base.Sampling.Choice == 0 // the others share its scores
 			stream, err := m.runner.Submit(ctx, base)
 			if err != nil {
 				t.cancel()

@@ -27,6 +27,7 @@ type Engine struct {
 
 	mutex    sync.Mutex
 	arrivals []*job
+	serial   int   // of the latest
 	jobs     int   // submitted and not over
 	failure  error // once set, nothing more runs
 	forget   forgetting
@@ -37,8 +38,12 @@ type Engine struct {
 	program    *ref.Program
 	pool       *kv.Pool
 	controller *draft.Controller
-	waiting    []*job
-	running    []*job // oldest first
+	recurrent  bool   // some of the target's layers are
+	turn       int    // of the loop
+	waiting    []*job // oldest first
+	running    []*job // likewise
+	readers    []*job
+	favours    int // passes that the oldest prompt has lately been left out of
 	pace       pace
 	batch      kv.Batch
 	trees      []*draft.Tree
@@ -72,6 +77,7 @@ func New(ctx context.Context, config Config) (*Engine, error) {
 		config: config, context: config.context(program.Cache), device: machine.Device(),
 		wake: make(chan struct{}, 1), stopped: make(chan struct{}),
 		machine: machine, program: program, pool: kv.NewPool(program.Cache), gauges: Gauges{Pages: program.Cache.Pages},
+		recurrent: program.Cache.Recurrent(),
 	}
 	if e.controller, err = draft.NewController(e.drafters(w)); err != nil {
 		machine.Close()
@@ -132,7 +138,8 @@ func (e *Engine) Submit(ctx context.Context, request Request) (*Stream, error) {
 		j.stream.cancel()
 		return nil, e.failure
 	}
-	e.arrivals = append(e.arrivals, j)
+	e.serial++
+	j.serial, e.arrivals = e.serial, append(e.arrivals, j)
 	e.jobs++
 	e.nudge()
 	return j.stream, nil

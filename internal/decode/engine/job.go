@@ -37,6 +37,11 @@ type job struct {
 	tree     *draft.Tree  // nil until it first runs
 	share    share        // of the current pass
 
+	serial                       int // its place in the order of arrival
+	waitsSince, holdsOffUntil    int // turns of the loop; before the second it displaces nobody
+	reached                      int // the greatest length that its sequence had when it was suspended
+	staysUntil, undisturbedUntil int // lengths, before which no short job displaces it, and none interrupts its pass
+
 	finish           Finish
 	err              error
 	stats            Stats
@@ -52,8 +57,11 @@ func (e *Engine) newJob(ctx context.Context, r Request) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
+	if r.Owner == nil {
+		r.Owner = new(Owner)
+	}
 	j := &job{
-		Request: r, tokens: slices.Clone(r.Prompt), end: e.context, recipe: r.hash(),
+		Request: r, tokens: slices.Clip(r.Prompt), end: e.context, recipe: r.hash(),
 		sampler: sampler, state: sampler.Start(r.Grammar),
 		decoder: tok.NewDecoder(tokenizer.DecodeOptions{Start: r.Reply, Marks: r.Marks}), stopper: newStopper(r.Stop, r.Parts),
 		stats: Stats{Device: e.device, PromptTokens: len(r.Prompt)},
@@ -172,7 +180,7 @@ func hashFloats(h hash.Hash, values []float32) {
 }
 
 func (j *job) result() Result {
-	r := Result{Tokens: j.tokens[len(j.Prompt):], Finish: j.finish, StopString: j.stopper.found, Stats: j.stats}
+	r := Result{Tokens: slices.Clone(j.tokens[len(j.Prompt):]), Finish: j.finish, StopString: j.stopper.found, Stats: j.stats}
 	if j.digest != nil {
 		r.Digest = hex.EncodeToString(j.digest.Sum(nil))
 	}

@@ -14,8 +14,8 @@ import (
 
 // Request asks for one continuation of a prompt.
 type Request struct {
-	Prompt    []int32
-	MaxTokens int // negative goes on to the context's end; zero only reads the prompt
+	Prompt    []int32 // which must not change until the reply has ended
+	MaxTokens int     // negative goes on to the context's end; zero only reads the prompt
 	Sampling  sample.Settings
 	Grammar   sample.Constraint // or nil
 	Stop      []string
@@ -34,6 +34,7 @@ type Request struct {
 	MaxDraft    *int             // a limit on the depth of drafts
 	Prediction  *draft.Predicted // or nil
 	Scope       kv.Scope         // within which it shares cached prompts and remembered drafts
+	Owner       *Owner           // or nil for one of its own
 
 	inspector *inspector // or nil
 }

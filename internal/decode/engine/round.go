@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/decode/draft"
@@ -8,10 +9,6 @@ import (
 	"github.com/lockstep/lockstep/internal/decode/sample"
 	"github.com/lockstep/lockstep/ref"
 )
-
-// busyChunk bounds the rows of prompts in a pass while other replies are
-// streaming, each of which waits for the whole pass.
-const busyChunk = 96
 
 // share is a job's part of a pass: a chunk of its unread tokens, and after
 // the last of them, which is the root of its tree, any draft.
@@ -44,9 +41,17 @@ func (e *Engine) round() error {
 	}
 	e.batch.Best = e.batch.Gathered > 0 && !slices.ContainsFunc(e.running, (*job).needsWholeRows)
 
-	began := e.config.Now()
-	outputs, err := e.machine.Run(e.program, e.batch.Seal(e.pool))
-	if err != nil {
+	began, batch := e.config.Now(), e.batch.Seal(e.pool)
+	reader := e.loneReader()
+	if reader != nil {
+		batch.Interrupt = func() bool { return e.wantedElsewhere(reader) }
+	}
+	outputs, err := e.machine.Run(e.program, batch)
+	if batch.Interrupt = nil; reader != nil && errors.Is(err, ref.ErrInterrupted) {
+		reader.sequence.Commit(kv.Base)
+		reader.undisturbedUntil = reader.sequence.Len() + giant*len(batch.Rows) // which bounds the share of its work that is lost
+		return nil
+	} else if err != nil {
 		return err
 	}
 	e.pace.observe(len(e.batch.Rows), e.config.Now().Sub(began))
@@ -68,8 +73,7 @@ func (e *Engine) lend(j *job, b *ref.Batch) (int32, error) {
 	return j.sequence.ListIn(b), e.unmoved
 }
 
-// addTexts gives a row to each job that is decoding, and what is left to
-// prompts, oldest first.
+// addTexts gives a row to each job that is decoding, and what is left to prompts.
 func (e *Engine) addTexts() {
 	for _, j := range e.running {
 		if j.share = (share{}); j.decoding() {
@@ -78,15 +82,7 @@ func (e *Engine) addTexts() {
 			j.stats.TargetPasses++
 		}
 	}
-	rows := min(e.program.MaxRows, len(e.trees)+e.pace.chunk())
-	if len(e.trees) > 0 {
-		rows = min(rows, len(e.trees)+busyChunk)
-	}
-	for _, j := range e.running {
-		if !j.decoding() {
-			e.addChunk(j, rows-len(e.batch.Rows))
-		}
-	}
+	e.addPrompts()
 }
 
 // addChunk adds up to so many of a job's unread tokens.
@@ -167,6 +163,7 @@ func (e *Engine) walk(j *job, logits ref.Values) *draft.Node {
 		e.drawn = append(e.drawn, token)
 	}
 	j.stream.send(e.drawn)
+	j.Owner.drawn += len(e.drawn)
 
 	now := e.config.Now()
 	if first {

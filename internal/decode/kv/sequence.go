@@ -99,7 +99,7 @@ func (s *Sequence) add(n node) (Node, ref.Row) {
 }
 
 // Commit keeps the path down to a node, whose rows have run, and drops the
-// rest of the tree. The path has all the nodes of [Batch.Extend].
+// rest of the tree. The path has all the nodes of [Batch.Extend], unless their pass was interrupted.
 func (s *Sequence) Commit(last Node) {
 	first, path := s.length, s.pathTo(last)
 	for _, n := range path {
