@@ -1,6 +1,7 @@
 package host
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -20,9 +21,10 @@ func Memory() int64 { return memoryIn(os.DirFS("/"), kibibytes("/proc/meminfo", 
 // memoryIn lowers a total to the tightest limit on memory in a root file system.
 func memoryIn(root fs.FS, total int64) int64 {
 	for _, folder := range cgroups(root, "memory") {
-		for _, name := range []string{"memory.max", "memory.limit_in_bytes"} {
-			if limit := numbers(folder, name); len(limit) > 0 && limit[0] < total {
-				total = limit[0]
+		stat, _ := fs.ReadFile(folder, "memory.stat") // in version 1 it knows of ancestors that a container cannot see
+		for _, limit := range slices.Concat(numbers(folder, "memory.max"), numbers(folder, "memory.limit_in_bytes"), []int64{labelled(stat, "hierarchical_memory_limit")}) {
+			if limit > 0 {
+				total = min(total, limit)
 			}
 		}
 	}
@@ -61,6 +63,9 @@ func cgroups(root fs.FS, controller string) (folders []fs.FS) {
 				group = path.Clean("/" + strings.TrimSpace(fields[2]))
 			}
 		}
+		if below, ok := strings.CutPrefix(group, mountedGroup(root, tree)+"/"); ok {
+			group = "/" + below
+		}
 		for top := false; !top; top, group = group == "/", path.Dir(group) {
 			if folder, err := fs.Sub(root, path.Join("sys/fs/cgroup", tree, group)); err == nil {
 				folders = append(folders, folder)
@@ -68,6 +73,17 @@ func cgroups(root fs.FS, controller string) (folders []fs.FS) {
 		}
 	}
 	return folders
+}
+
+// mountedGroup is the group at the top of a tree's folder: in a container, often not the root.
+func mountedGroup(root fs.FS, tree string) string {
+	text, _ := fs.ReadFile(root, "proc/self/mountinfo")
+	for line := range strings.Lines(string(text)) {
+		if fields := strings.Fields(line); len(fields) > 4 && fields[4] == path.Join("/sys/fs/cgroup", tree) {
+			return fields[3]
+		}
+	}
+	return "/"
 }
 
 // numbers reads a file of positive numbers. A missing file, or one that says
@@ -87,10 +103,14 @@ func numbers(folder fs.FS, name string) (all []int64) {
 // kibibytes returns, in bytes, a figure that a file under /proc gives in KiB.
 func kibibytes(file, label string) int64 {
 	text, _ := os.ReadFile(file)
+	return labelled(text, label) << 10
+}
+
+// labelled returns the number after a label, or zero.
+func labelled(text []byte, label string) (n int64) {
 	_, rest, _ := strings.Cut(string(text), label)
-	figure, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
-	n, _ := strconv.ParseInt(figure, 10, 64)
-	return n << 10
+	_, _ = fmt.Sscan(rest, &n) // it stays zero on failure
+	return n
 }
 
 // Yield offers this thread's core to any other that waits for it.

@@ -26,6 +26,15 @@ func TestMemoryLimit(t *testing.T) {
 		3: {"proc/self/cgroup": "0::/a/b\n", "sys/fs/cgroup/a/memory.max": "3\n", "sys/fs/cgroup/a/b/memory.max": "8\n"},
 		4: {"proc/self/cgroup": "4:memory:/a/b\n1:cpu,cpuacct:/\n0::/\n", "sys/fs/cgroup/memory/a/b/memory.limit_in_bytes": "4\n"},
 		5: {"proc/self/cgroup": "0::/a\n1:name=systemd:/\n", "sys/fs/cgroup/a/memory.max": "5\n"},
+		6: {
+			"proc/self/cgroup": "4:memory:/a/b\n", "sys/fs/cgroup/memory/a/memory.limit_in_bytes": "6\n",
+			"sys/fs/cgroup/memory/a/b/memory.limit_in_bytes": "9223372036854771712\n",
+		},
+		7: {"proc/self/cgroup": "4:memory:/pod/box\n", "sys/fs/cgroup/memory/memory.stat": "rss 1\nhierarchical_memory_limit 7\ntotal_rss 1\n"},
+		8: {
+			"proc/self/cgroup": "4:memory:/box/a/b\n", "proc/self/mountinfo": "40 36 0:36 /box /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory\n",
+			"sys/fs/cgroup/memory/a/memory.limit_in_bytes": "8\n",
+		},
 	} {
 		require.Equal(t, want, memoryIn(rootOf(files), 9), files)
 	}
