@@ -47,16 +47,26 @@ func TestAContextThatWasAskedForIsAllocatedAtOnce(t *testing.T) {
 	assert.Equal(t, before, r.counts().Memory)
 }
 
-func TestACacheThatCannotGrowNamesTheCure(t *testing.T) {
-	for call := 1; call <= 4; call++ {
+func TestACacheThatCannotGrowKeepsWhatItHad(t *testing.T) {
+	for call := 1; call <= 6; call++ {
 		w := ref.Workload{Target: forward(small(1), 512, 16384)}
-		r := mustOpen(t, device.Settings{}, gpu(gibibyte))
+		r, p := mustOpen(t, device.Settings{}, gpu(gibibyte)), w.Target[0]
 		m := r.load(t, w)
+		before := r.counts().Memory
 		r.driver.FailAt(call, driver.ErrOutOfMemory)
-		for _, position := range []int{5000, 0} {
-			_, err := m.Run(w.Target[0], chain(position, 1))
-			assert.ErrorContains(t, err, "--device-limit memory=SIZE")
+		err := m.Grow(p, ref.FullPages, 200)
+		require.ErrorIs(t, err, ref.ErrNoMemory, "call %d", call)
+		assert.ErrorContains(t, err, "--device-limit memory=SIZE")
+		assert.Equal(t, before, r.counts().Memory)
+		for _, position := range []int{0, 5000} {
+			_, err = m.Run(p, chain(position, 1))
+			require.NoError(t, err)
 		}
+
+		r.driver.FailAt(call, driver.ErrLost)
+		require.ErrorIs(t, m.Grow(p, ref.FullPages, 200), driver.ErrLost)
+		_, err = m.Run(p, chain(0, 1))
+		require.ErrorIs(t, err, driver.ErrLost)
 	}
 }
 

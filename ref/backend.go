@@ -2,6 +2,7 @@ package ref
 
 import (
 	"context"
+	"errors"
 	"slices"
 )
 
@@ -33,8 +34,14 @@ type Machine interface {
 	// returns its outputs in order. They hold until that program runs again.
 	// A batch may have moves and no rows.
 	Run(p *Program, b *Batch) ([]Values, error)
+	// Grow finds memory for the first count of a part of a program's cache. Run finds what a batch
+	// needs by itself, but only here is a lack of it harmless: that is ErrNoMemory.
+	Grow(p *Program, part Part, count int) error
 	Close() error
 }
+
+// ErrNoMemory says that a cache could not grow. It holds what it held.
+var ErrNoMemory = errors.New("out of memory")
 
 // Store describes a table of hidden states that stays on the device, through
 // which one pass hands states to a later one. Its slots start as zeros.

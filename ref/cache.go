@@ -20,6 +20,18 @@ const (
 	MaxPools
 )
 
+// Part names something of which a cache has a number.
+type Part uint8
+
+// The parts. Each Pool converts to that of its pages.
+const (
+	FullPages Part = iota
+	WindowPages
+	Snapshots
+	Entries
+	Parts
+)
+
 // Cache describes a paged store of keys and values, in F16. A cell holds one
 // position's, for every layer of its pool. A backend touches a page's memory
 // only when a batch first uses it, where the device allows.

@@ -51,6 +51,8 @@ type scalarMachine struct {
 func (*scalarMachine) Device() string { return "cpu:scalar" }
 func (*scalarMachine) Close() error   { return nil }
 
+func (*scalarMachine) Grow(*Program, Part, int) error { return nil }
+
 func (m *scalarMachine) Run(p *Program, b *Batch) ([]Values, error) {
 	if err := p.Check(b); err != nil {
 		return nil, err

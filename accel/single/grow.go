@@ -1,8 +1,12 @@
 package single
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/lockstep/lockstep/accel/driver"
 	"github.com/lockstep/lockstep/ref"
 )
 
@@ -56,16 +60,46 @@ func (m *Machine) growCache(c *cache, b *ref.Batch) error {
 	if c == nil {
 		return nil
 	}
+	var counts [ref.Parts]int
 	for _, pool := range c.pools {
-		if err := m.growPool(c, pool, pool.pagesOf(b)); err != nil {
-			return m.failed(err)
+		counts[pool.Pool] = pool.pagesOf(b)
+	}
+	counts[ref.Snapshots], counts[ref.Entries] = placesOf(b.Walks)
+	for part, count := range counts {
+		if err := m.growPart(c, ref.Part(part), count); err != nil {
+			return err
 		}
 	}
-	snapshots, entries := placesOf(b.Walks)
-	if err := m.growShelf(c, &c.snapshots, carry+1+snapshots); err != nil {
-		return m.failed(err)
+	return nil
+}
+
+// Grow implements ref.Machine.
+func (m *Machine) Grow(source *ref.Program, part ref.Part, count int) error {
+	p, err := m.accept(source, new(ref.Batch))
+	if err != nil {
+		return err
 	}
-	return m.failed(m.growShelf(c, &c.journal, entries))
+	m.device.turn.Lock()
+	defer m.device.turn.Unlock()
+	if m.err != nil {
+		return m.err
+	}
+	return m.growPart(p.cache, part, count)
+}
+
+func (m *Machine) growPart(c *cache, part ref.Part, count int) (err error) {
+	switch {
+	case int(part) < len(c.pools):
+		err = m.growPool(c, c.pools[part], count)
+	case part == ref.Snapshots:
+		err = m.growShelf(c, &c.snapshots, carry+1+count)
+	case part == ref.Entries:
+		err = m.growShelf(c, &c.journal, count)
+	}
+	if errors.Is(err, ref.ErrNoMemory) {
+		return err
+	}
+	return m.failed(err)
 }
 
 // placesOf counts the snapshots and the entries up to the last that some walks name.
@@ -82,21 +116,16 @@ func placesOf(walks []ref.Walk) (snapshots, entries int) {
 	return snapshots, entries
 }
 
-func (m *Machine) growShelf(c *cache, s *shelf, count int) error {
+func (m *Machine) growShelf(c *cache, s *shelf, count int) (err error) {
 	if count <= s.count || len(s.buffers) == 0 {
 		return nil
 	}
-	m.forgetRecordings(c)
-	count = min(max(count, s.count*3/2), s.planned)
-	var held []byte
+	var all []stretch
 	for _, b := range s.buffers {
-		held = resized(held, 4*b.words)
-		if err := m.widen(b, 1, b.words/s.count*count, held); err != nil {
-			return err
-		}
+		all = append(all, stretch{b, 1, b.words / s.count})
 	}
-	s.count = count
-	return nil
+	s.count, err = m.grow(c, all, s.count, count, min(s.count*3/2, s.planned))
+	return err
 }
 
 // forgetRecordings frees those whose commands name a cache's old buffers.
@@ -111,44 +140,79 @@ func (m *Machine) forgetRecordings(c *cache) {
 	}
 }
 
-// growPool grows a pool by at least half, so that little is copied in all.
-func (m *Machine) growPool(c *cache, pool *pool, pages int) error {
-	if pages*ref.PageSize <= pool.slots {
+func (m *Machine) growPool(c *cache, pool *pool, pages int) (err error) {
+	had := pool.slots / ref.PageSize
+	if pages <= had {
 		return nil
 	}
-	m.forgetRecordings(c)
-	slots := min(max(pages, pool.slots/ref.PageSize*3/2), c.PagesIn(pool.Pool)) * ref.PageSize
-	var held []byte
+	var all []stretch
 	for _, s := range pool.shards {
-		for _, planes := range []*buffer{s.keys, s.values} {
-			held = resized(held, 4*planes.words)
-			if err := m.widen(planes, s.count, slots*s.cellWords, held); err != nil {
-				return err
-			}
-		}
+		all = append(all, stretch{s.keys, s.count, ref.PageSize * s.cellWords}, stretch{s.values, s.count, ref.PageSize * s.cellWords})
 	}
-	pool.slots = slots
-	return nil
+	pages, err = m.grow(c, all, had, pages, min(had*3/2, c.PagesIn(pool.Pool)))
+	pool.slots = pages * ref.PageSize
+	return err
 }
 
-// widen gives each of a buffer's planes so many words. Their contents wait on
-// the host, since the plan has no room for the old buffer beside the new.
-func (m *Machine) widen(b *buffer, planes, words int, held []byte) error {
-	device := m.device.driver
-	if err := device.Read(b.handle, 0, held); err != nil {
+// stretch is a buffer whose planes each have so many words for a page, a snapshot or an entry.
+type stretch struct {
+	*buffer
+	planes, each int
+}
+
+// grow takes some buffers from one count to a roomy one, so that little is copied in all, or else to the one that is needed.
+// It returns the count that they have. After ref.ErrNoMemory they are as they were.
+func (m *Machine) grow(c *cache, all []stretch, had, needed, roomy int) (int, error) {
+	m.forgetRecordings(c)
+	count := max(needed, roomy)
+	for i, s := range all {
+		err := m.resize(s, count)
+		if err == nil {
+			continue
+		} else if !errors.Is(err, driver.ErrOutOfMemory) || s.handle == nil {
+			return had, err
+		}
+		for _, grown := range all[:i] {
+			if err := m.resize(grown, had); err != nil {
+				return had, err
+			}
+		}
+		if count > needed {
+			return m.grow(c, all, had, needed, needed)
+		}
+		return had, fmt.Errorf("%w on %s; %s", ref.ErrNoMemory, m.device.Name, lessMemory)
+	}
+	return count, nil
+}
+
+// resize gives a buffer another count. Its contents wait on the host, since the plan has no room for the old
+// buffer beside the new. If that fails it keeps its size, or if even that is gone, has no handle.
+func (m *Machine) resize(s stretch, count int) error {
+	held := make([]byte, 4*s.words)
+	if err := m.device.driver.Read(s.handle, 0, held); err != nil {
 		return err
 	}
-	b.handle.Free()
-	b.handle, b.words = nil, planes*words
-	handle, err := device.NewBuffer(4*int64(b.words), b.memory)
+	s.handle.Free()
+	s.handle = nil
+	err := m.refill(s, count*s.each, held)
+	if errors.Is(err, driver.ErrOutOfMemory) {
+		return cmp.Or(m.refill(s, s.words/s.planes, held), err)
+	}
+	return err
+}
+
+// refill allocates a buffer whose planes have so many words, and writes what they held.
+func (m *Machine) refill(s stretch, words int, held []byte) error {
+	handle, err := m.device.driver.NewBuffer(4*int64(s.planes*words), s.memory)
 	if err != nil {
 		return err
 	}
-	b.handle = handle
-	for plane, contents := range slices.Collect(slices.Chunk(held, len(held)/planes)) {
-		if err := device.Write(handle, 4*int64(plane*words), contents); err != nil {
+	for plane, contents := range slices.Collect(slices.Chunk(held, len(held)/s.planes)) {
+		if err := m.device.driver.Write(handle, 4*int64(plane*words), contents[:min(len(contents), 4*words)]); err != nil {
+			handle.Free()
 			return err
 		}
 	}
+	s.handle, s.words = handle, s.planes*words
 	return nil
 }

@@ -112,11 +112,13 @@ func (r *route) hostBuffers() (bufferOf []int, count int) {
 	return bufferOf, len(busyUntil)
 }
 
+var errNotLoaded = errors.New("the program was not loaded")
+
 // Run is ref.Machine's.
 func (r *Runner) Run(program *ref.Program, b *ref.Batch) ([]ref.Values, error) {
 	p := r.passes[program]
 	if p == nil {
-		return nil, errors.New("the program was not loaded")
+		return nil, errNotLoaded
 	}
 	if err := program.Check(b); err != nil {
 		return nil, err
@@ -132,6 +134,25 @@ func (r *Runner) Run(program *ref.Program, b *ref.Batch) ([]ref.Values, error) {
 		p.outputs = append(p.outputs, p.values[t])
 	}
 	return p.outputs, nil
+}
+
+// Grow is ref.Machine's. Each place's part of the cache has one segment that makes its moves.
+func (r *Runner) Grow(program *ref.Program, part ref.Part, count int) error {
+	p := r.passes[program]
+	if p == nil {
+		return errNotLoaded
+	}
+	for _, stage := range p.calls {
+		for _, g := range stage {
+			if !g.moves {
+				continue
+			}
+			if err := g.machine.Grow(g.Program, part, count); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // bind gives every tensor on the host its memory for a batch.

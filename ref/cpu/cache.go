@@ -66,8 +66,8 @@ func (c *cache) reserve(b *ref.Batch) error {
 		err = c.states.reserve(c.arena, b)
 	}
 	need := func(pool ref.Pool, page int32) {
-		if p := &c.pools[pool]; err == nil && p.size > 0 && p.mapped[page] == nil {
-			err = p.mapSlab(c.arena, int(page))
+		if err == nil {
+			err = c.pools[pool].reserve(c.arena, int(page), int(page)+1)
 		}
 	}
 	for pool := range c.Pools() {
@@ -84,18 +84,39 @@ func (c *cache) reserve(b *ref.Batch) error {
 	return err
 }
 
-func (p *pages) mapSlab(arena *host.Arena, page int) error {
-	count := max(slabBytes/(2*p.size), 1)
-	first := page / count * count
-	count = min(count, len(p.mapped)-first)
-	slab, err := arena.Allocate(2*int64(count)*int64(p.size), true)
+// reserve maps the slabs that some pages lie in: all of them, or none.
+func (p *pages) reserve(arena *host.Arena, first, end int) error {
+	for first < end && p.mapped[first] != nil {
+		first++
+	}
+	if first == end || p.size == 0 {
+		return nil
+	}
+	slab := max(slabBytes/(2*p.size), 1)
+	first, end = first/slab*slab, min(ceilDiv(end, slab)*slab, len(p.mapped))
+	memory, err := extend(arena, 2*int64(end-first)*int64(p.size), end <= slab)
 	if err != nil {
 		return err
 	}
-	for i := range count {
-		p.mapped[first+i] = host.View[uint16](slab)[i*p.size:][:p.size]
+	for page := first; page < end; page++ {
+		if p.mapped[page] == nil {
+			p.mapped[page] = host.View[uint16](memory)[(page-first)*p.size:][:p.size]
+		}
 	}
 	return nil
+}
+
+// headroom is what a cache leaves to the Go heap, for which a refusal is fatal.
+const headroom = 128 << 20
+
+// extend allocates more of a cache. Only what no request can do without may take the last of the memory.
+func extend(arena *host.Arena, bytes int64, vital bool) ([]byte, error) {
+	if !vital {
+		if err := host.Probe(bytes + headroom); err != nil {
+			return nil, err
+		}
+	}
+	return arena.Allocate(bytes, true)
 }
 
 func (p *plane) size() int { return p.dim*ref.PageSize + p.chunks*chunkSize }

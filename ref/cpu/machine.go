@@ -69,11 +69,34 @@ func (m *machine) takeFailure() error {
 // Device implements ref.Machine.
 func (m *machine) Device() string { return m.device() }
 
+var errNotLoaded = errors.New("the program is not loaded")
+
+// Grow implements ref.Machine.
+func (m *machine) Grow(p *ref.Program, part ref.Part, count int) (err error) {
+	s, ok := m.passes[p]
+	if !ok {
+		return errNotLoaded
+	}
+	switch c := s.cache; {
+	case part < ref.Snapshots:
+		err = c.pools[part].reserve(c.arena, 0, count)
+	case c.states == nil:
+	case part == ref.Snapshots:
+		err = c.states.snapshots.reserve(c.arena, 0, count)
+	default:
+		err = c.states.journal.reserve(c.arena, 0, count)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", ref.ErrNoMemory, err)
+	}
+	return nil
+}
+
 // Run implements ref.Machine.
 func (m *machine) Run(p *ref.Program, b *ref.Batch) ([]ref.Values, error) {
 	s, ok := m.passes[p]
 	if !ok {
-		return nil, errors.New("the program is not loaded")
+		return nil, errNotLoaded
 	}
 	if err := p.Check(b); err != nil {
 		return nil, err

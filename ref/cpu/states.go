@@ -59,15 +59,27 @@ func (s *states) reserve(arena *host.Arena, b *ref.Batch) error {
 			case ref.Advance:
 				s.entries[step.Row] = step.Place
 			}
-			if step.Place == ref.Nowhere || p.mapped[step.Place] != nil {
+			if step.Place == ref.Nowhere {
 				continue
 			}
-			memory, err := arena.Allocate(4*int64(p.size), true)
-			if err != nil {
+			if err := p.reserve(arena, int(step.Place), int(step.Place)+1); err != nil {
 				return err
 			}
-			p.mapped[step.Place] = host.View[float32](memory)
 		}
+	}
+	return nil
+}
+
+func (p *places) reserve(arena *host.Arena, first, end int) error {
+	for place := first; place < end; place++ {
+		if p.mapped[place] != nil {
+			continue
+		}
+		memory, err := extend(arena, 4*int64(p.size), place == 0)
+		if err != nil {
+			return err
+		}
+		p.mapped[place] = host.View[float32](memory)
 	}
 	return nil
 }

@@ -34,9 +34,10 @@ type (
 
 // Likewise.
 var (
-	ErrContext = engine.ErrContext
-	ErrClosed  = engine.ErrClosed
-	ErrNoToken = sample.ErrNoToken
+	ErrContext  = engine.ErrContext
+	ErrClosed   = engine.ErrClosed
+	ErrNoMemory = engine.ErrNoMemory
+	ErrNoToken  = sample.ErrNoToken
 
 	ParseSamplers = sample.ParseSamplers
 	ParseSequence = sample.ParseSequence

@@ -67,7 +67,7 @@ func (d *Decoder) Record(limits Limits) ([]*ref.Program, ref.Taps) {
 
 // Start implements Network.
 func (d *Decoder) Start(machine ref.Machine) Stepper {
-	d.machine, d.pool = machine, kv.NewPool(d.program.Cache)
+	d.machine, d.pool = machine, kv.NewPoolOn(machine, d.program)
 	d.context = min(d.context, d.pool.Size()*ref.PageSize)
 	return d
 }

@@ -53,7 +53,7 @@ func (k *tracker) record(limits Limits, c *model.Config, fill func(p *ref.Progra
 }
 
 func (k *tracker) start(machine ref.Machine) {
-	k.machine, k.pool, k.requests = machine, kv.NewPool(k.fill.Cache), map[*Tree]*tracked{}
+	k.machine, k.pool, k.requests = machine, kv.NewPoolOn(machine, k.fill), map[*Tree]*tracked{}
 	k.context = min(k.context, k.pool.Size()*ref.PageSize-k.spare)
 }
 

@@ -15,7 +15,7 @@ func (e *Engine) admit() {
 	for j := e.nextInLine(); j != nil; j = e.nextInLine() {
 		if stuck != nil && stuck.serial < j.serial && !stuck.Owner.yieldsTo(j.Owner) || e.beingRead(j.Scope, j.shareable()) {
 			j.Owner.skipped = e.turn
-		} else if !e.startOrDisplace(j) {
+		} else if !e.refuseForMemory(j) && !e.startOrDisplace(j) {
 			if j.Owner.skipped = e.turn; stuck == nil || j.serial < stuck.serial {
 				stuck = j
 			}
@@ -104,6 +104,7 @@ func (e *Engine) begin(j *job) {
 		Scope: j.Scope, Prompt: len(j.Prompt), Recipe: j.recipe, Prediction: j.Prediction,
 	})
 	j.tree.Abandoned = func() bool { return j.ctx.Err() != nil || e.Health() != nil }
+	j.state = j.sampler.Meter(&j.meter, j.state)
 	j.tree.Lend = func(b *ref.Batch) (int32, error) { return e.lend(j, b) }
 	j.started, j.stats.CachedTokens = e.config.Now(), j.sequence.Len()
 }

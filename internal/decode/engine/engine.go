@@ -24,9 +24,12 @@ type Engine struct {
 	wake    chan struct{}
 	stopped chan struct{}
 	close   func() error
+	drawer  chan struct{} // holds a value while a draw aside has its turn
+	drawing sync.WaitGroup
 
 	mutex    sync.Mutex
 	arrivals []*job
+	done     []*aside
 	serial   int   // of the latest
 	jobs     int   // submitted and not over
 	failure  error // once set, nothing more runs
@@ -48,6 +51,7 @@ type Engine struct {
 	batch      kv.Batch
 	trees      []*draft.Tree
 	drawn      []Token
+	undone     []*aside
 	slots      []int32
 	unmoved    error // why moves that were made ahead of a pass failed
 }
@@ -75,10 +79,11 @@ func New(ctx context.Context, config Config) (*Engine, error) {
 	program := w.Target[0]
 	e := &Engine{
 		config: config, context: config.context(program.Cache), device: machine.Device(),
-		wake: make(chan struct{}, 1), stopped: make(chan struct{}),
-		machine: machine, program: program, pool: kv.NewPool(program.Cache), gauges: Gauges{Pages: program.Cache.Pages},
+		wake: make(chan struct{}, 1), stopped: make(chan struct{}), drawer: make(chan struct{}, 1),
+		machine: machine, program: program, gauges: Gauges{Pages: program.Cache.Pages},
 		recurrent: program.Cache.Recurrent(),
 	}
+	e.pool = kv.NewPoolOn(grower{e}, program)
 	if e.controller, err = draft.NewController(e.drafters(w)); err != nil {
 		machine.Close()
 		return nil, err

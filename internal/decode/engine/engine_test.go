@@ -38,6 +38,8 @@ func (i *instant) Load(_ context.Context, w ref.Workload) (ref.Machine, error) {
 func (*instant) Device() string { return "instant" }
 func (*instant) Close() error   { return nil }
 
+func (*instant) Grow(*ref.Program, ref.Part, int) error { return nil }
+
 func (i *instant) Run(p *ref.Program, b *ref.Batch) ([]ref.Values, error) {
 	i.out[0].Data = i.noise[b.Rows[0].Position%64:]
 	return i.out[:], p.Check(b)

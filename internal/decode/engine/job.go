@@ -27,6 +27,7 @@ type job struct {
 	end     int // the length at which the reply is cut
 	sampler *sample.Sampler
 	state   sample.State
+	meter   sample.Meter
 	decoder *tokenizer.Decoder
 	stopper stopper
 	digest  hash.Hash // or nil
@@ -130,14 +131,38 @@ func (j *job) score(logits []float32) {
 	j.scores = append(j.scores, token)
 }
 
-// draw takes the reply one token further. Every token comes this way, drafted or not.
+// choice is a token that has been drawn, and the sampler's state after it.
+type choice struct {
+	token int32
+	state sample.State
+}
+
+// choose draws the next token, and changes nothing but the meter.
+func (j *job) choose(logits sample.Logits) (choice, error) {
+	var c choice
+	drawn, err := j.sampler.Draw(logits, sample.History{Committed: j.tokens}, j.state)
+	if err == nil {
+		c = choice{drawn.Token, j.sampler.Advance(j.state, drawn)}
+	}
+	if j.meter.Spent() {
+		return choice{}, errCostly
+	}
+	return c, err
+}
+
+// draw takes the reply one token further.
 func (j *job) draw(logits sample.Logits, tok *tokenizer.Tokenizer) (Token, error) {
-	choice, err := j.sampler.Draw(logits, sample.History{Committed: j.tokens}, j.state)
+	c, err := j.choose(logits)
 	if err != nil {
 		return Token{}, err
 	}
-	token := Token{ID: choice.Token}
-	j.tokens, j.state = append(j.tokens, token.ID), j.sampler.Advance(j.state, choice)
+	return j.take(c, logits, tok), nil
+}
+
+// take adds a token to the reply. Every token comes this way, drafted or not.
+func (j *job) take(c choice, logits sample.Logits, tok *tokenizer.Tokenizer) Token {
+	token := Token{ID: c.token}
+	j.tokens, j.state = append(j.tokens, token.ID), c.state
 	j.stats.Tokens++
 	if j.wantsLogprobs() {
 		token.Logprob, token.Top = sample.Logprobs(logits.Values, token.ID, j.TopLogprobs)
@@ -165,7 +190,7 @@ func (j *job) draw(logits sample.Logits, tok *tokenizer.Tokenizer) (Token, error
 		j.finish = Stop
 	}
 	token.Last = j.over()
-	return token, nil
+	return token
 }
 
 func hashFloats(h hash.Hash, values []float32) {

@@ -10,6 +10,7 @@ import (
 	"github.com/lockstep/lockstep/internal/decode/draft"
 	"github.com/lockstep/lockstep/internal/decode/kv"
 	"github.com/lockstep/lockstep/internal/decode/sample"
+	"github.com/lockstep/lockstep/ref"
 )
 
 // Request asks for one continuation of a prompt.
@@ -140,6 +141,8 @@ func (s Stats) String() string {
 var (
 	// ErrClosed says that the model has been closed.
 	ErrClosed = errors.New("the model is closed")
+	// ErrNoMemory is the cause of a request's failure, and of no other's.
+	ErrNoMemory = ref.ErrNoMemory
 	// ErrContext is the cause of a RequestError whose prompt leaves no room for a reply.
 	ErrContext = errors.New("the prompt does not fit the context")
 )

@@ -61,6 +61,7 @@ func (e *Engine) round() error {
 		}
 	}
 	e.controller.Finish(len(e.batch.Rows), began)
+	e.setAside()
 	return nil
 }
 
@@ -97,7 +98,7 @@ func (e *Engine) addChunk(j *job, rows int) {
 		s.last = b.Extend(j.sequence, j.tokens[position])
 		s.rows++
 		if root {
-			s.root = true
+			s.root, j.meter.Left = true, allowance
 			j.tree.Reset(j.tokens, j.state, j.end-len(j.tokens))
 			j.tree.Root().Cell, j.tree.Root().Row = s.last, b.WantLogits()
 		} else if j.scoring() && position >= j.scored {
@@ -142,8 +143,8 @@ func (e *Engine) advance(j *job, logits ref.Values) {
 // walk draws tokens for as long as the tree has foreseen them, streams them,
 // and returns the last node that was right.
 func (e *Engine) walk(j *job, logits ref.Values) *draft.Node {
-	first, node := j.stats.Tokens == 0, j.tree.Root()
-	if first {
+	node := j.tree.Root()
+	if j.stats.Tokens == 0 {
 		j.stream.sendPrompt(j.scores)
 	}
 	if len(j.tokens) == j.end {
@@ -151,9 +152,13 @@ func (e *Engine) walk(j *job, logits ref.Values) *draft.Node {
 	}
 	e.drawn = e.drawn[:0]
 	for next := node; next != nil && !j.over(); {
-		var token Token
+		j.meter.Left = allowance
 		columns, values := logits.Sparse(node.Row)
-		if token, j.err = j.draw(sample.Logits{Tokens: columns, Values: values}, e.config.Tokenizer); j.err != nil {
+		token, err := j.draw(sample.Logits{Tokens: columns, Values: values}, e.config.Tokenizer)
+		if errors.Is(err, errCostly) {
+			e.undone = append(e.undone, &aside{job: j, logits: sample.Logits{Tokens: slices.Clone(columns), Values: slices.Clone(values)}})
+			break
+		} else if j.err = err; err != nil {
 			break
 		}
 		if next = node.Accept(token.ID); next != nil {
@@ -162,13 +167,17 @@ func (e *Engine) walk(j *job, logits ref.Values) *draft.Node {
 		}
 		e.drawn = append(e.drawn, token)
 	}
-	j.stream.send(e.drawn)
-	j.Owner.drawn += len(e.drawn)
+	e.deliver(j, e.drawn)
+	return node
+}
 
+// deliver streams the tokens that a job has just drawn.
+func (e *Engine) deliver(j *job, tokens []Token) {
+	j.stream.send(tokens)
+	j.Owner.drawn += len(tokens)
 	now := e.config.Now()
-	if first {
+	if j.stats.Tokens == len(tokens) {
 		j.firstAt, j.stats.PromptTime = now, now.Sub(j.started)
 	}
 	j.stats.DecodeTime = now.Sub(j.firstAt)
-	return node
 }

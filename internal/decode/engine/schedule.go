@@ -28,9 +28,12 @@ func (e *Engine) loop() {
 
 // receive takes in what other goroutines have asked for.
 func (e *Engine) receive() (failure error) {
+	if failure = e.Health(); failure != nil {
+		e.drawing.Wait()
+	}
 	e.mutex.Lock()
-	arrivals, forget := e.arrivals, e.forget
-	failure, e.arrivals, e.forget = e.failure, nil, forgetting{}
+	arrivals, done, forget := e.arrivals, e.done, e.forget
+	e.arrivals, e.done, e.forget = nil, nil, forgetting{}
 	e.mutex.Unlock()
 
 	if forget.drafts {
@@ -39,7 +42,11 @@ func (e *Engine) receive() (failure error) {
 	if forget.prompts {
 		e.pool.Forget()
 	}
+	for _, a := range done {
+		e.takeBack(a)
+	}
 	for _, j := range arrivals {
+		e.pool.Retry()
 		if j.Sampling.Choice == 0 || j.Owner.read == 0 { // the other choices will find their prompt in the cache
 			j.Owner.read += len(j.tokens) - e.pool.Cached(j.Scope, j.shareable())
 		}

@@ -122,6 +122,7 @@ func (m *machine) hasUnused(rule ref, prefix string, used []string) bool {
 	if m.scout == nil {
 		m.scout = newMachine(m.nodes, nil)
 	}
+	m.scout.meter = m.meter
 	s := m.scout.state([]thread{{at: rule}})
 	for _, c := range []byte(prefix) {
 		s = m.scout.step(s, c, false)

@@ -4,6 +4,8 @@ import (
 	"hash/maphash"
 	"slices"
 	"sync"
+
+	"github.com/lockstep/lockstep/internal/decode/sample"
 )
 
 // fingerprint stands for a stack or a list of threads, so that comparing deep ones takes constant time.
@@ -61,8 +63,10 @@ type machine struct {
 
 	mutex   sync.Mutex // guards what follows, and the caches within each State
 	states  map[fingerprint]*State
+	meter   *sample.Meter // of whoever has the lock, or nil
 	cached  int
 	seen    map[identity]bool
+	widest  int // that seen has been, which is what clearing it costs
 	moved   []thread
 	pending []thread
 	scout   *machine // looks ahead for hasUnused
@@ -107,6 +111,7 @@ func (m *machine) step(s *State, c byte, control bool) *State {
 	if s.after != nil && s.after[class] != nil {
 		return s.after[class]
 	}
+	m.spend(1 + len(s.threads)/4)
 	m.moved = m.moved[:0]
 	var before, recorded *memory // threads that share a memory are mostly neighbours
 	for _, t := range s.threads {
@@ -151,7 +156,7 @@ func (m *machine) state(threads []thread) *State {
 	}
 	s := m.expand(threads)
 	m.states[id] = s
-	m.cached += len(s.threads) + 2*m.classes
+	m.cached += len(m.seen) + 2*m.classes // a thread that was passed through may have left a frame
 	return s
 }
 
@@ -168,12 +173,15 @@ func (m *machine) forget() {
 // alone, so dropping those beyond maxThreads narrows what may be written but never makes it invalid.
 func (m *machine) expand(threads []thread) *State {
 	s := &State{machine: m}
+	m.widest = max(m.widest, len(m.seen))
+	m.spend(m.widest / 64)
 	clear(m.seen)
 	pending := append(m.pending[:0], threads...)
 	slices.Reverse(pending)
 	for len(pending) > 0 && len(s.threads) < maxThreads {
 		t := pending[len(pending)-1]
 		pending = pending[:len(pending)-1]
+		m.spend(1)
 		n := &m.nodes[t.at]
 		if !n.live || m.seen[t.identity()] {
 			continue

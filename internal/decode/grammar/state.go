@@ -75,9 +75,13 @@ func (s *State) next(token int32) *State {
 
 // Few appends every allowed token to dst, or gives up if there are thousands.
 func (s *State) Few(dst []int32) (tokens []int32, complete bool) {
+	s.machine.mutex.Lock()
+	defer s.machine.mutex.Unlock()
+	return s.few(dst)
+}
+
+func (s *State) few(dst []int32) (tokens []int32, complete bool) {
 	m := s.machine
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
 	limit := len(dst) + fewTokens
 	if s.recording && !s.many { // each byte that is recorded makes a new state, which is slow
 		like := m.forgetful(s)
@@ -115,9 +119,13 @@ func (s *State) collect(dst []int32, limit int, b *branch) []int32 {
 // Forced appends the bytes with which every continuation begins, up to 256 of them. They may stop
 // inside a character.
 func (s *State) Forced(dst []byte) []byte {
+	s.machine.mutex.Lock()
+	defer s.machine.mutex.Unlock()
+	return s.forced(dst)
+}
+
+func (s *State) forced(dst []byte) []byte {
 	m := s.machine
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
 	for range longestForced {
 		if s.mayEnd || len(s.threads) == 0 {
 			break

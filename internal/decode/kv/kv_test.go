@@ -175,7 +175,7 @@ func TestEveryRowFindsItsOwnText(t *testing.T) {
 		}
 		require.Zero(t, pool.InUse()+pool.frames.inUse)
 		pool.Forget()
-		require.Equal(t, []int{pool.snapshots.size, pool.journal.size}, []int{pool.snapshots.left(), pool.journal.left()})
+		require.Equal(t, []int{pool.snapshots.touched, pool.journal.touched}, []int{len(pool.snapshots.free), len(pool.journal.free)})
 	})
 }
 

@@ -34,16 +34,14 @@ type page struct {
 
 // Pool hands out the pages of one cache. It serves one goroutine.
 type Pool struct {
-	pools   ref.Pool
-	size    int
-	touched int // pages that have ever been handed out
-	enough  int // once this many are touched, idle pages are reused first
-	inUse   int
-	root    page
-	free    []*page
-	idle    list.List // of *page, least recently used first; a child comes before its parent
-	frames  frames
-	moves   []ref.Move
+	stock  // of pages
+	pools  ref.Pool
+	inUse  int
+	root   page
+	free   []*page
+	idle   list.List // of *page, least recently used first; a child comes before its parent
+	frames frames
+	moves  []ref.Move
 
 	snapshots snapshots
 	journal   numbers
@@ -51,7 +49,7 @@ type Pool struct {
 
 // NewPool returns the books for an empty cache, whose size has been planned.
 func NewPool(cache *ref.Cache) *Pool {
-	p := &Pool{pools: cache.Pools(), size: cache.Pages, enough: pagesIn(idleBytes, cache, ref.FullPool)}
+	p := &Pool{pools: cache.Pools(), stock: stock{size: cache.Pages, enough: pagesIn(idleBytes, cache, ref.FullPool)}}
 	p.frames.init(cache)
 	if cache.Recurrent() {
 		p.snapshots.size, p.journal.size = cache.SnapshotCount(), cache.EntryCount()
@@ -134,7 +132,7 @@ func (p *Pool) Open(scope Scope, tokens []int32, cells, spare int) *Sequence {
 	}
 	slices.Reverse(shared)
 	f := &p.frames
-	if p.inUse+needed+spare > p.size || f.window > 0 && f.inUse+f.needed(shared, length, cells)+spare > f.size ||
+	if !p.spares(p.inUse+needed, spare) || f.window > 0 && !f.spares(f.inUse+f.needed(shared, length, cells), spare) ||
 		p.snapshots.size > 0 && !p.snapshots.available() {
 		return nil
 	}
@@ -251,7 +249,7 @@ func (p *Pool) take() *page {
 		p.free = p.free[:n-1]
 		return last
 	}
-	if p.idle.Len() > 0 && p.touched >= min(p.size, p.enough) {
+	if p.idle.Len() > 0 && !p.roomy() {
 		return p.evict()
 	}
 	p.touched++

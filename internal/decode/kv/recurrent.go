@@ -64,7 +64,7 @@ func (r *recurrent) mark(length int) {
 // reserveEntries reports whether it could hold entries for so many more nodes.
 func (s *Sequence) reserveEntries(nodes int) bool {
 	r, journal := &s.recurrent, &s.pool.journal
-	if r.own != nil && nodes-len(r.spare) > journal.left() {
+	if r.own != nil && !journal.has(nodes-len(r.spare)) {
 		return false
 	}
 	for r.own != nil && len(r.spare) < nodes {

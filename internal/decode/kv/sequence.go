@@ -68,7 +68,7 @@ func (s *Sequence) Reserve(nodes int) bool { return s.ReserveText(nodes) && s.re
 // ReserveText is Reserve for the nodes of [Batch.Extend], which may need less.
 func (s *Sequence) ReserveText(nodes int) bool {
 	wanted := Pages(s.length + len(s.nodes) + nodes)
-	if s.pool.inUse+wanted-len(s.pages) > s.pool.size {
+	if !s.pool.holds(s.pool.inUse + wanted - len(s.pages)) {
 		return false
 	}
 	s.growTo(wanted)

@@ -43,11 +43,12 @@ func sizeRecurrent(cache *ref.Cache, load Load) {
 
 // numbers hands out those below a size. It prefers any that was used before, whose memory has been touched.
 type numbers struct {
-	size, touched int
-	free          []int32
+	stock
+	free []int32
 }
 
-func (n *numbers) left() int { return n.size - n.touched + len(n.free) }
+// has reports whether so many more can be taken.
+func (n *numbers) has(more int) bool { return n.holds(n.touched - len(n.free) + more) }
 
 func (n *numbers) take() (number int32) {
 	if last := len(n.free) - 1; last >= 0 {
@@ -76,11 +77,11 @@ type snapshots struct {
 	idle list.List // of *snapshot, least recently used first
 }
 
-func (s *snapshots) available() bool { return s.left() > 0 || s.idle.Len() > 0 }
+func (s *snapshots) available() bool { return s.idle.Len() > 0 || s.has(1) }
 
 // take returns a snapshot with one user. One must be available.
 func (s *snapshots) take() *snapshot {
-	if s.left() == 0 {
+	if !s.has(1) {
 		s.drop(s.idle.Front().Value.(*snapshot))
 	}
 	return &snapshot{id: s.numbers.take(), users: 1}

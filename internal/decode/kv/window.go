@@ -23,11 +23,12 @@ type frame struct {
 
 // frames hands out the frames of a cache. Its zero value serves one without windows.
 type frames struct {
-	window                       int // the widest
-	quota                        int // that hold a window and a batch
-	size, touched, enough, inUse int // as in a Pool
-	free                         []*frame
-	idle                         list.List // of *frame, least recently used first
+	stock
+	window int // the widest
+	quota  int // that hold a window and a batch
+	inUse  int
+	free   []*frame
+	idle   list.List // of *frame, least recently used first
 }
 
 func widestWindow(cache *ref.Cache) (window int) {
@@ -80,7 +81,7 @@ func (f *frames) acquire(g *page) *frame {
 }
 
 func (f *frames) take() *frame {
-	if len(f.free) == 0 && f.idle.Len() > 0 && f.touched >= min(f.size, f.enough) {
+	if len(f.free) == 0 && f.idle.Len() > 0 && !f.roomy() {
 		f.drop(f.idle.Front().Value.(*frame).page)
 	}
 	if n := len(f.free); n > 0 {
@@ -141,7 +142,7 @@ func (s *Sequence) frameUpTo(end int) bool {
 	f, w := &s.pool.frames, &s.window
 	for f.window > 0 && len(w.table) < end {
 		g := s.pages[len(w.table)]
-		if f.inUse == f.size && (g.frame == nil || g.frame.users == 0) {
+		if (g.frame == nil || g.frame.users == 0) && !f.holds(f.inUse+1) {
 			return false
 		}
 		w.table = append(w.table, f.acquire(g).id)

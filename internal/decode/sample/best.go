@@ -45,11 +45,11 @@ func (s *Sampler) BestSuffice(history History, state State) bool {
 // findLeeway follows the chain up to the stage that keeps only the best.
 func (s *Sampler) findLeeway() leeway {
 	settings, never := &s.settings, leeway{spare: -1}
-	l := leeway{spare: ref.BestCount - len(s.biases)}
+	l := leeway{spare: ref.BestCount - s.biases}
 	for _, word := range s.neverEnd {
 		l.spare -= bits.OnesCount64(word)
 	}
-	if slices.ContainsFunc(s.biases, func(bias Bias) bool { return bias.Value > 0 }) {
+	if slices.ContainsFunc(settings.LogitBias, func(bias Bias) bool { return bias.Value > 0 }) {
 		return never
 	}
 	for _, stage := range s.chain {

@@ -13,6 +13,9 @@ func (s *Sampler) recent(history History, n int) []int32 {
 	if n < 0 || n > history.len() {
 		n = history.len()
 	}
+	if !s.meter.Spend(2 * n / perUnit) { // it will be sorted, or searched
+		return nil
+	}
 	s.window = s.window[:0]
 	for i := range n {
 		s.window = append(s.window, history.back(i))
@@ -74,6 +77,9 @@ func (s *Sampler) penalizeRepeats(history History) {
 func (s *Sampler) endsBreaker(tokens []int32) bool {
 	for _, breaker := range s.settings.DRYBreakers {
 		piece := s.vocabulary.Piece(tokens[0])
+		if !s.meter.Spend(1 + len(piece)*len(breaker)/perUnit) {
+			return true
+		}
 		for end := len(piece); end > 0; end-- {
 			if s.endsWith(piece[:end], tokens[1:], breaker) {
 				return true

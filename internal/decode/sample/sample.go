@@ -11,6 +11,7 @@ package sample
 import (
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/lockstep/lockstep/internal/numeric/exact"
 )
@@ -83,10 +84,11 @@ type Sampler struct {
 	vocabulary Vocabulary
 	chain      []Stage
 	greedy     bool
-	biases     []Bias   // the finite ones
+	biases     int      // how many are finite
 	banned     tokenSet // by the model or the logit bias
 	neverEnd   tokenSet // those, and with IgnoreEOS the end tokens
 	leeway     leeway
+	meter      *Meter // or nil
 
 	pool    pool
 	window  []int32
@@ -163,11 +165,23 @@ func (s *Sampler) chooseExcept(
 ) []Choice {
 	p := &s.pool
 	p.load(logits, s.vocabulary.Size, banned, state.Grammar)
-	for _, bias := range s.biases {
-		p.edit(bias.Token, func(logit float64) float64 { return logit + bias.Value })
+	if !s.meter.Spend(len(s.settings.LogitBias) / perUnit) {
+		return dst
 	}
-	for _, stage := range s.chain {
+	for _, bias := range s.settings.LogitBias {
+		if !math.IsInf(bias.Value, -1) {
+			p.edit(bias.Token, func(logit float64) float64 { return logit + bias.Value })
+		}
+	}
+	for i, stage := range s.chain {
+		// What each stage costs once is up to the vocabulary, and not the request.
+		if slices.Contains(s.chain[:i], stage) && !s.meter.Spend(len(p.logits)) || s.meter.Spent() {
+			return dst
+		}
 		s.apply(stage, history, state)
+	}
+	if s.meter.Spent() {
+		return dst
 	}
 	if s.greedy {
 		return p.bestLogits(dst, width, rivals)

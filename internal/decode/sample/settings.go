@@ -141,7 +141,7 @@ func (s *Sampler) prepareBiases() error {
 		case math.IsInf(bias.Value, -1):
 			s.banned.add(bias.Token)
 		default:
-			s.biases = append(s.biases, bias)
+			s.biases++
 		}
 	}
 	s.neverEnd = slices.Clone(s.banned)

@@ -41,6 +41,13 @@ func (a *Arena) Allocate(bytes int64, dense bool) ([]byte, error) {
 	return region[:bytes], nil
 }
 
+// Probe returns why so much could not be allocated now, or nil.
+func Probe(bytes int64) error {
+	var a Arena
+	_, err := a.Allocate(bytes, false)
+	return errors.Join(err, a.Free())
+}
+
 // Free gives back everything that the arena handed out.
 func (a *Arena) Free() (err error) {
 	for _, region := range a.regions {

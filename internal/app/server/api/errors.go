@@ -77,6 +77,8 @@ func (x *Exchange) classify(err error) *Error {
 	switch {
 	case errors.Is(err, turn.ErrNoToken):
 		return Invalid("", "%v", err)
+	case errors.Is(err, turn.ErrNoMemory):
+		return Refuse(http.StatusInsufficientStorage, "out_of_memory", err.Error())
 	case errors.Is(err, context.Canceled):
 		return errClientGone
 	case errors.Is(err, turn.ErrClosed):
