@@ -96,18 +96,37 @@ func TestLoadNeverChangesAReply(t *testing.T) {
 	})
 }
 
-// TestSoak sends 2,000 requests from 32 clients to a server that has room for 24.
+// hogs are requests that could hold up or bring down the others, with the status of each.
+var hogs = []struct {
+	body   string
+	status int
+}{
+	{fmt.Sprintf(`{"prompt": %q, "seed": 1, "max_tokens": 2, "logprobs": 1}`, "long"+prefixed(50, 0)), http.StatusOK},
+	{`{"prompt": "many", "seed": 1, "max_tokens": 2, "logprobs": 1, "n": 64}`, http.StatusOK},
+	{fmt.Sprintf(`{"prompt": %q, "seed": 1, "max_tokens": 1, "echo": true, "logprobs": 20, "n": 3}`, prefixed(8, 0)), http.StatusOK},
+	{`{"prompt": "heavy", "seed": 1, "max_tokens": 12, "top_k": 0, "top_p": 1, "min_p": 0, "logprobs": 1,
+		"json_schema": {"type": "string", "pattern": "^(.*[a-m].{0,20}){40}$"}}`, http.StatusOK},
+	{strings.Repeat(" ", 100<<10) + `{"prompt": "large", "seed": 1, "max_tokens": 2, "logprobs": 1}`, http.StatusOK},
+	{fmt.Sprintf(`{"prompt": %q, "max_tokens": 1}`, prefixed(100, 0)), http.StatusInsufficientStorage},
+}
+
+// TestSoak sends 2,000 requests from 32 clients to a server that has room for 24, and memory for less than a context.
 func TestSoak(t *testing.T) {
-	const clients, requests, kinds = 32, 2000, 16
+	const clients, requests, kinds, hogEvery = 32, 2000, 16, 30
 	good := func(i int) string {
 		return fmt.Sprintf(`{"prompt": %q, "seed": %d, "max_tokens": 4, "logprobs": 1}`, prefixed(i%kinds, i%kinds), i%kinds)
 	}
-	r := newRig(t, func(s *setup) {
-		s.server.MaxRequests, s.server.Log, s.runner.Context = 24, slog.New(slog.DiscardHandler), 192
-	})
-	var want [kinds]string
-	for i := range want {
-		want[i] = string(post[struct{ Choices json.RawMessage }](t, r, completionPath, good(i)).Choices)
+	r := newRig(t, func(s *setup) { s.server.MaxRequests, s.server.Log = 24, slog.New(slog.DiscardHandler) })
+	r.puppet.pages.Store(15)
+	want := map[string]string{}
+	for i := range kinds {
+		want[good(i)] = string(post[struct{ Choices json.RawMessage }](t, r, completionPath, good(i)).Choices)
+	}
+	for _, hog := range hogs {
+		status, choices, err := r.attempt(hog.body)
+		require.NoError(t, err)
+		require.Equal(t, hog.status, status)
+		want[hog.body] = choices
 	}
 	idleGoroutines := runtime.NumGoroutine()
 
@@ -121,12 +140,16 @@ func TestSoak(t *testing.T) {
 			assert.NoError(t, err)
 			assert.Equal(t, http.StatusBadRequest, status)
 		default:
-			status, got, err := r.attempt(good(i))
+			body, wantStatus := good(i), http.StatusOK
+			if hog := hogs[i/hogEvery%len(hogs)]; i%hogEvery == 2 {
+				body, wantStatus = hog.body, hog.status
+			}
+			status, got, err := r.attempt(body)
 			assert.NoError(t, err)
 			if status == http.StatusTooManyRequests {
 				turnedAway.Add(1)
 				time.Sleep(20 * time.Millisecond)
-			} else if assert.Equal(t, want[i%kinds], got) {
+			} else if assert.Equal(t, wantStatus, status) && assert.Equal(t, want[body], got) {
 				answered.Add(1)
 			}
 		}

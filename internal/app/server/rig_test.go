@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -204,6 +205,9 @@ type puppet struct {
 	script  []int32
 	start   int // the position whose logits give the script's first token
 	failure error
+
+	pages     atomic.Int64 // for which there is memory; zero is all
+	logitRows atomic.Int64 // that have run
 }
 
 func (p *puppet) open(settings device.Settings) (backend ref.Backend, err error) {
@@ -232,6 +236,13 @@ func (p *puppet) fail(err error) {
 	p.failure = err
 }
 
+func (p *puppet) Grow(program *ref.Program, part ref.Part, count int) error {
+	if most := p.pages.Load(); most > 0 && int64(count) > most {
+		return ref.ErrNoMemory
+	}
+	return p.Machine.Grow(program, part, count)
+}
+
 func (p *puppet) Run(program *ref.Program, batch *ref.Batch) ([]ref.Values, error) {
 	p.lock.Lock()
 	defer p.lock.Unlock()
@@ -243,6 +254,7 @@ func (p *puppet) Run(program *ref.Program, batch *ref.Batch) ([]ref.Values, erro
 	if p.failure != nil {
 		return nil, p.failure
 	}
+	p.logitRows.Add(int64(batch.Count(ref.Shape{Gathered: true})))
 	outputs, err := p.Machine.Run(program, batch)
 	if err != nil || p.script == nil {
 		return outputs, err

@@ -68,7 +68,7 @@ type Server struct {
 func New(r *runner.Runner, config Config) *Server {
 	service := &api.Service{
 		Model: turn.NewModel(r), Name: cmp.Or(config.Alias, r.Name), Started: time.Now(), Defaults: config.Defaults,
-		Timeout: config.ClientTimeout, Places: make(chan struct{}, config.MaxRequests),
+		Timeout: config.ClientTimeout, Places: make(chan struct{}, config.MaxRequests), Benches: make(chan struct{}, api.Benches),
 	}
 	s := &Server{config: config, service: service, routes: map[string]api.Route{}, metrics: newMetrics(r, service)}
 	routes := slices.Concat(

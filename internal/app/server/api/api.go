@@ -31,6 +31,7 @@ type Service struct {
 	Defaults Defaults
 	Timeout  time.Duration // for a client to take one write
 	Places   chan struct{} // holds a value for each request that is running or waiting
+	Benches  chan struct{} // and for each large one that is being parsed or rendered
 }
 
 // Defaults fill in what a request leaves out.

@@ -60,18 +60,23 @@ func (v Value) Type() (string, error) {
 	return object.Type, err
 }
 
-// Each decodes the items of an array.
+// Each decodes the items of an array, of which there may be up to maxItems.
 func (v Value) Each(decode func(Value) error) error {
-	var items []json.RawMessage
-	if err := v.Into(&items); err != nil {
-		return err
+	if !v.IsArray() {
+		return v.Into(new([]json.RawMessage))
 	}
-	for i, item := range items {
-		if err := decode(Value{fmt.Sprintf("%s[%d]", v.Path, i), item, v.Notes}); err != nil {
-			return err
+	items := json.NewDecoder(bytes.NewReader(v.Raw))
+	_, err := items.Token()
+	for i := 0; err == nil && items.More(); i++ {
+		if i == maxItems {
+			return v.Refuse("has more than the limit of %d items; join some, or leave them out", maxItems)
+		}
+		item := Value{Path: fmt.Sprintf("%s[%d]", v.Path, i), Notes: v.Notes}
+		if err = items.Decode(&item.Raw); err == nil {
+			err = decode(item)
 		}
 	}
-	return nil
+	return err
 }
 
 // Into is json.Unmarshal, with a refusal that names the field. It reads 10.0 as the integer that it is.

@@ -32,6 +32,7 @@ type Exchange struct {
 	route   Route
 	control *http.ResponseController
 	seed    uint64
+	leave   func() // gives up the place that a large body has taken, or is nil
 
 	streamLock sync.Mutex
 	streaming  bool
@@ -86,6 +87,9 @@ func (x *Exchange) sendJSON(status int, value any) error {
 
 // Finish tells the client of any error, if it is there to be told, and writes the request's line in the log.
 func (x *Exchange) Finish(logger *slog.Logger, path string, err error) {
+	if x.leave != nil {
+		x.leave()
+	}
 	x.stopPings()
 	var failure *Error
 	if err != nil {

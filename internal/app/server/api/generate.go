@@ -19,7 +19,11 @@ func (x *Exchange) Generate(r *Request, handle func(turn.Event) error) error {
 	}
 	defer leave()
 	r.Conversation = x.withDefaults(r.Conversation)
-	t, err := x.Model.Start(x.Request.Context(), r.Request)
+	var t *turn.Turn
+	err = x.atBench(func() (err error) {
+		t, err = x.Model.Start(x.Request.Context(), r.Request)
+		return err
+	})
 	if err != nil {
 		return x.blame(err)
 	}
@@ -43,7 +47,11 @@ func (x *Exchange) Render(c turn.Conversation) (rendered turn.Rendered, err erro
 		return rendered, err
 	}
 	defer leave()
-	rendered, notes, err := x.Model.Render(x.withDefaults(c))
+	var notes []turn.Note
+	err = x.atBench(func() (err error) {
+		rendered, notes, err = x.Model.Render(x.withDefaults(c))
+		return err
+	})
 	x.note(notes)
 	return rendered, err
 }
@@ -63,6 +71,9 @@ func (x *Exchange) note(notes []turn.Note) {
 
 // Admit takes a place in the queue, and returns the function that gives it up.
 func (x *Exchange) Admit() (leave func(), err error) {
+	if x.leave != nil {
+		return func() {}, nil
+	}
 	select {
 	case x.Places <- struct{}{}:
 		return func() { <-x.Places }, nil

@@ -36,7 +36,7 @@ func complete(x *api.Exchange) error {
 		vocabulary := x.Model.Tokenizer()
 		return &textComposer{
 			vocabulary: vocabulary, decoder: vocabulary.NewDecoder(turn.DecodeOptions{}),
-			prompt: r.Prompts[index/r.N], echo: echo, scored: r.Logprobs,
+			prompt: r.Prompts[index/r.N], echo: echo, scored: r.Logprobs, streamed: r.Stream,
 		}
 	})
 }
@@ -62,14 +62,16 @@ func (r *request) setPrompts(v api.Value) error {
 	return add(v)
 }
 
-// textComposer puts a reply in the form of a plain completion.
+// textComposer puts a reply in the form of a plain completion. It keeps none of that form, which is
+// large for an echo with log-probabilities, and the same for every choice.
 type textComposer struct {
-	vocabulary   *turn.Tokenizer
-	prompt       turn.Prompt
-	echo, scored bool
+	vocabulary             *turn.Tokenizer
+	prompt                 turn.Prompt
+	echo, scored, streamed bool
+	drawn                  []turn.Token // unless it is streamed
 
-	text     strings.Builder
-	logprobs textLogprobs
+	text     strings.Builder // since the last chunk
+	logprobs textLogprobs    // likewise
 	// The next token's place in the text, in characters. A token's own Text cannot give it, since that lags while a
 	// stop string may be under way.
 	offset  int
@@ -77,18 +79,31 @@ type textComposer struct {
 }
 
 func (c *textComposer) add(e turn.Event) choice {
-	length, count := c.text.Len(), len(c.logprobs.Tokens)
 	switch {
-	case e.Kind == turn.Begin && c.echo:
+	case e.Kind == turn.Begin && c.streamed && c.echo:
 		c.echoPrompt(e.Reply)
+	case e.Kind == turn.Drawn && c.streamed:
+		c.addDrawn(e.Token)
 	case e.Kind == turn.Drawn:
-		c.record(e.Token, true)
-		c.offset += utf8.RuneCountInString(c.decoder.Push(e.Token.ID))
+		c.drawn = append(c.drawn, e.Token)
 	}
-	return c.chunk(length, count)
+	return c.chunk()
 }
 
-func (c *textComposer) whole(*turn.Reply) choice { return c.chunk(0, 0) }
+func (c *textComposer) whole(reply *turn.Reply) choice {
+	if c.echo {
+		c.echoPrompt(reply)
+	}
+	for _, token := range c.drawn {
+		c.addDrawn(token)
+	}
+	return c.chunk()
+}
+
+func (c *textComposer) addDrawn(token turn.Token) {
+	c.record(token, true)
+	c.offset += utf8.RuneCountInString(c.decoder.Push(token.ID))
+}
 
 // echoPrompt gives the first token no log-probability, since it follows nothing.
 func (c *textComposer) echoPrompt(reply *turn.Reply) {
@@ -120,11 +135,12 @@ func (c *textComposer) record(token turn.Token, hasScore bool) {
 	c.text.WriteString(token.Text)
 }
 
-// chunk returns the text and the log-probabilities beyond those already sent.
-func (c *textComposer) chunk(sentBytes, sentTokens int) choice {
-	chunk := choice{Text: new(c.text.String()[sentBytes:])}
-	if sentTokens < len(c.logprobs.Tokens) {
-		chunk.Logprobs = c.logprobs.from(sentTokens)
+// chunk gives up the text and the log-probabilities that have been recorded.
+func (c *textComposer) chunk() choice {
+	chunk := choice{Text: new(c.text.String())}
+	if c.logprobs.Tokens != nil {
+		chunk.Logprobs = c.logprobs
 	}
+	c.text, c.logprobs = strings.Builder{}, textLogprobs{}
 	return chunk
 }

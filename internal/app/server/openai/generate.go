@@ -3,6 +3,9 @@ package openai
 import (
 	"cmp"
 	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"strings"
 
 	"github.com/lockstep/lockstep/internal/app/server/api"
 	"github.com/lockstep/lockstep/internal/app/turn"
@@ -82,17 +85,17 @@ func (r *request) generate(x *api.Exchange, k kind, compose func(index int) comp
 
 	head.Usage, head.Choices = newUsage(turn.Total(x.Replies...)), []choice{}
 	if !r.Stream {
-		for i, reply := range x.Replies {
+		head.Object = k.object
+		head.describe(x.Replies[0], r.Sampling.Seed)
+		return sendWhole(x, head, func(i int) choice {
+			reply := x.Replies[i]
 			whole := composers[i].whole(reply)
 			whole.Index, whole.FinishReason = i, new(reply.FinishReason())
 			if len(x.Replies) > 1 {
 				whole.Receipt = reply.Receipt
 			}
-			head.Choices = append(head.Choices, whole)
-		}
-		head.Object = k.object
-		head.describe(x.Replies[0], r.Sampling.Seed)
-		return x.SendJSON(head)
+			return whole
+		})
 	}
 	if r.streamUsage {
 		if err := x.SendEvent("", head); err != nil {
@@ -100,6 +103,34 @@ func (r *request) generate(x *api.Exchange, k kind, compose func(index int) comp
 		}
 	}
 	return x.SendFrame("data: [DONE]\n\n")
+}
+
+// sendWhole writes a response, and has only one of its choices in memory at a time.
+func sendWhole(x *api.Exchange, head response, compose func(index int) choice) error {
+	if len(x.Replies) == 1 {
+		head.Choices = []choice{compose(0)}
+		return x.SendJSON(head)
+	}
+	frame, err := json.Marshal(head)
+	if err != nil {
+		return err
+	}
+	const opening = `"choices":[`
+	before, after, _ := strings.Cut(string(frame), opening)
+	x.Header().Set("Content-Type", "application/json")
+	before += opening
+	for i := range x.Replies {
+		data, err := json.Marshal(compose(i))
+		if err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintf(x, "%s%s", before, data); err != nil {
+			return err
+		}
+		before = ","
+	}
+	_, err = fmt.Fprintln(x, after)
+	return err
 }
 
 // startEvents pings only where a call may be held back, since simple readers of a stream expect nothing but data.

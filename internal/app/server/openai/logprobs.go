@@ -36,7 +36,3 @@ func (l *textLogprobs) add(vocabulary *turn.Tokenizer, token turn.Token, hasScor
 	l.Tokens, l.IDs, l.Offsets = append(l.Tokens, name), append(l.IDs, token.ID), append(l.Offsets, offset)
 	l.Values, l.Top = append(l.Values, value), append(l.Top, best)
 }
-
-func (l *textLogprobs) from(i int) textLogprobs {
-	return textLogprobs{l.Tokens[i:], l.IDs[i:], l.Values[i:], l.Top[i:], l.Offsets[i:]}
-}
