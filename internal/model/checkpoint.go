@@ -24,6 +24,8 @@ type Checkpoint struct {
 	Path   string     // of the file or the folder, for messages
 	GGUF   *gguf.File // nil unless the checkpoint is GGUF
 	Folder string     // where config.json and the tokenizer lie; empty for GGUF
+
+	IsHollow bool // only its headers are real; see Hollow
 }
 
 // parsers gives the reader for each extension but GGUF's.
@@ -115,6 +117,9 @@ func findWeights(folder string) (string, error) {
 	}
 	switch found := tensor.Weights(names); len(found) {
 	case 0:
+		if i := slices.IndexFunc(names, tensor.IsPart); i >= 0 {
+			return "", tensor.RefuseParts(filepath.Join(folder, names[i]))
+		}
 		return "", fmt.Errorf("%s holds no weights (no .safetensors, .gguf, .bin or .pt file); name a model's folder or file", folder)
 	case 1:
 		return filepath.Join(folder, found[0]), nil

@@ -19,7 +19,7 @@ const (
 // reliably.
 func (l *Loader) GGUFConfig(architecture, prefix string, vocabulary int) (Config, error) {
 	k := &keys{Metadata: l.GGUF.Metadata, prefix: prefix + "."}
-	layered, size := Families[architecture].Layered, k.sameSize
+	layered, size := Families[architecture].Layered, k.Int
 	if layered {
 		size = k.firstSize
 	}
@@ -33,7 +33,7 @@ func (l *Loader) GGUFConfig(architecture, prefix string, vocabulary int) (Config
 		Width:        required(k, k.Int, "embedding_length"),
 		FeedForward:  required(k, size, widthKey),
 		Layers:       required(k, k.Int, "block_count"),
-		Heads:        required(k, k.sameSize, "attention.head_count"),
+		Heads:        required(k, k.Int, "attention.head_count"),
 		Context:      required(k, k.Int, "context_length"),
 		Epsilon:      float32(required(k, k.Float, "attention.layer_norm_rms_epsilon")),
 		Rope:         Rope{Base: optional(k, k.Float, "rope.freq_base", 10000)},
@@ -106,29 +106,37 @@ func optional[T any](k *keys, get func(string) (T, error), key string, fallback 
 	return required(k, get, key)
 }
 
-// sameSize reads a size that all layers have, which a file may list for each of them.
-func (k *keys) sameSize(key string) (int, error) {
+// Int reads a number that all layers have, which a file may list for each of them.
+func (k *keys) Int(key string) (int, error) {
 	if sizes, _ := k.Ints(key); len(sizes) > 0 {
-		if layers, err := k.Int(k.prefix + "block_count"); err == nil && len(sizes) != layers {
+		if layers, err := k.Metadata.Int(k.prefix + "block_count"); err == nil && len(sizes) != layers {
 			k.fail(impossible("%s has %d entries for %d layers", key, len(sizes), layers))
 		}
-		return k.oneOf(key, sizes), nil
+		return oneOf(k, key, sizes), nil
 	}
-	return k.Int(key)
+	return k.Metadata.Int(key)
 }
 
-// attendingSize is like sameSize, for a list in which a recurrent layer has a zero.
+// Float is like Int.
+func (k *keys) Float(key string) (float64, error) {
+	if values, _ := k.Floats(key); len(values) > 0 {
+		return float64(oneOf(k, key, values)), nil
+	}
+	return k.Metadata.Float(key)
+}
+
+// attendingSize is like Int, for a list in which a recurrent layer has a zero.
 func (k *keys) attendingSize(key string) (int, error) {
 	listed, _ := k.Ints(key)
 	if sizes := slices.DeleteFunc(slices.Clone(listed), func(size int) bool { return size == 0 }); len(sizes) > 0 {
-		return k.oneOf(key, sizes), nil
+		return oneOf(k, key, sizes), nil
 	}
 	return k.firstSize(key)
 }
 
-func (k *keys) oneOf(key string, sizes []int) int {
+func oneOf[T int | float32](k *keys, key string, sizes []T) T {
 	if least, most := slices.Min(sizes), slices.Max(sizes); least != most {
-		k.fail(fmt.Errorf("%s differs by layer, from %d to %d, which is not supported in this architecture; use another model", key, least, most))
+		k.fail(fmt.Errorf("%s differs by layer, from %v to %v, which is not supported in this architecture; use another model", key, least, most))
 	}
 	return sizes[0]
 }

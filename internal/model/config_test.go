@@ -130,6 +130,16 @@ func TestASizeMayBeListedForEachLayer(t *testing.T) {
 		for key, size := range map[string]int{"attention.head_count_kv": m.KVHeads, "attention.head_count": m.Heads, "feed_forward_length": m.FeedForward} {
 			lists[architecture+"."+key] = slices.Repeat([]int32{int32(size)}, m.Layers)
 		}
+		lists[architecture+".attention.key_length"] = slices.Repeat([]uint8{uint8(m.HeadDim)}, m.Layers)
+		lists[architecture+".attention.layer_norm_rms_epsilon"] = slices.Repeat([]float32{m.Epsilon}, m.Layers)
+		for _, key := range []string{".residual_scale", ".attention.sliding_window", ".rope.freq_base"} {
+			switch value := synth.Metadata(m)[architecture+key].(type) {
+			case float32:
+				lists[architecture+key] = slices.Repeat([]float32{value}, m.Layers)
+			case uint32:
+				lists[architecture+key] = slices.Repeat([]uint64{uint64(value)}, m.Layers)
+			}
+		}
 		requireSame(t, m, open(t, writeGGUF(t, m, lists, unchanged), "").Model)
 	}
 }

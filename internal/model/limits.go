@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-const maxContext = 1 << 24
+const maxContext, maxHeadDim = 1 << 24, 1 << 10
 
 // Check refuses a shape that no real model has. The limits keep every product
 // of two sizes far from overflowing, and every constant a normal float.
@@ -104,7 +104,7 @@ func (l Layer) checkHeads() error {
 	switch err := checkSizes(
 		size{"number of attention heads", l.Heads, 1 << 10},
 		size{"number of key-value heads", l.KVHeads, 1 << 10},
-		size{"head size", l.HeadDim, 1 << 10},
+		size{"head size", l.HeadDim, maxHeadDim},
 	); {
 	case err != nil:
 		return err

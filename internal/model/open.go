@@ -31,9 +31,17 @@ func Open(path, suffix string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	m, err := Load(c, suffix)
+	f, err := c.Load(suffix)
 	if err != nil {
 		c.Close()
+	}
+	return f, err
+}
+
+// Load is like [Open], for a checkpoint that is open already.
+func (c *Checkpoint) Load(suffix string) (*File, error) {
+	m, err := Load(c, suffix)
+	if err != nil {
 		return nil, err
 	}
 	return &File{Model: m, Checkpoint: c, Name: c.name()}, nil
@@ -41,8 +49,8 @@ func Open(path, suffix string) (*File, error) {
 
 // Load loads the model in a checkpoint, which must stay open while it is used.
 func Load(c *Checkpoint, suffix string) (*Model, error) {
-	if c.isFolded() {
-		return nil, fmt.Errorf("%s has a Hadamard transform folded into its weights, which is not supported; use the original model", c.Path)
+	if err := c.refuseFolded(); err != nil {
+		return nil, err
 	}
 	l := NewLoader(c, suffix)
 	load := l.fromFolder
@@ -65,6 +73,13 @@ func Load(c *Checkpoint, suffix string) (*Model, error) {
 // Format is that of the model's first matrix, which in a mix of formats is the usual one.
 func (m *Model) Format() quant.Format {
 	return cmp.Or(m.Blocks[0].Query.Matrix, m.Blocks[0].Mixer.In.Matrix).Format
+}
+
+func (c *Checkpoint) refuseFolded() error {
+	if c.isFolded() {
+		return fmt.Errorf("%s has a Hadamard transform folded into its weights, which is not supported; use the original model", c.Path)
+	}
+	return nil
 }
 
 // isFolded tells a variant whose tensors have the usual names and shapes, but expect their inputs rotated.
@@ -98,16 +113,20 @@ func (l *Loader) fromGGUF() (*Model, error) {
 	return l.decoder(c, OutputName.GGUF, !l.Has(OutputName.GGUF+".weight"), false), nil
 }
 
-func (l *Loader) fromFolder() (*Model, error) {
-	path := filepath.Join(l.Folder, "config.json")
+func (c *Checkpoint) folderConfig() (f FolderConfig, err error) {
+	path := filepath.Join(c.Folder, "config.json")
 	text, err := textfile.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s is missing; put the model's config.json and tokenizer beside its weights", path)
+		return f, fmt.Errorf("%s is missing; put the model's config.json and tokenizer beside its weights", path)
 	}
 	if err != nil {
-		return nil, err
+		return f, err
 	}
-	f, err := ParseConfig(path, text)
+	return ParseConfig(path, text)
+}
+
+func (l *Loader) fromFolder() (*Model, error) {
+	f, err := l.folderConfig()
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,8 @@ package model
 import (
 	"cmp"
 	"encoding/json"
+	"reflect"
+	"slices"
 )
 
 // Settings gives a family its own keys, from GGUF's metadata or from
@@ -21,7 +23,7 @@ type Settings struct {
 func setting[T any](s *Settings, key Name, fallback T) T {
 	text, err := s.json[key.Folder], error(nil)
 	if s.gguf != nil {
-		text, err = json.Marshal(s.gguf.Metadata[s.gguf.prefix+key.GGUF])
+		text, err = json.Marshal(s.gguf.plain(s.gguf.prefix+key.GGUF, fallback))
 	} else {
 		s.used[key.Folder] = true
 	}
@@ -29,6 +31,21 @@ func setting[T any](s *Settings, key Name, fallback T) T {
 		s.fail(impossible("%s cannot be %.40s", s.spell(key), cmp.Or(string(text), "infinite or NaN")))
 	}
 	return fallback
+}
+
+// plain returns a key's value in the form of like: one number for a list of equal ones, and a list of any width as ints.
+func (k *keys) plain(key string, like any) any {
+	list, _ := k.Floats(key)
+	switch like.(type) {
+	case int, float32, float64:
+		if len(list) > 0 && slices.Min(list) == slices.Max(list) {
+			return reflect.ValueOf(k.Metadata[key]).Index(0).Interface()
+		}
+	}
+	if ints, err := k.Ints(key); err == nil { // JSON would spell bytes in base64
+		return ints
+	}
+	return k.Metadata[key]
 }
 
 // unlessNull is like setting, for a key whose null in config.json turns it off.

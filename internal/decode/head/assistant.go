@@ -63,7 +63,7 @@ func (l *loader) assistant() (opened, error) {
 	if c.Architecture != assistedFamily || c.LayerEmbeddingWidth > 0 || c.Mixture.Experts > 0 {
 		return opened{}, fmt.Errorf("%s: only an assistant of Gemma 4's layers, without experts or embeddings by layer, is supported; use another", l.Path)
 	}
-	caches, differences := sharedCaches(&c, &l.target.Config)
+	caches, differences := sharedCaches(&c, &l.target.Config, l.IsHollow)
 	n := needs{width: l.cols(l.Stem(beforeName)+".weight") / 2, vocabulary: c.Vocabulary, others: differences}
 	return opened{n, func() (Head, error) { return l.loadAssistant(c, caches) }}, nil
 }
@@ -100,11 +100,14 @@ func (l *loader) readAssistantMetadata() (model.Config, error) {
 }
 
 // sharedCaches finds the target's last cache of each layer's type, or else says what differs.
-func sharedCaches(c, target *model.Config) (caches []int, differences []string) {
+func sharedCaches(c, target *model.Config, hollow bool) (caches []int, differences []string) {
 	if target.Architecture != assistedFamily {
 		return nil, []string{fmt.Sprintf("architecture (%s, not %s)", target.Architecture, assistedFamily)}
 	}
 	keys := func(l model.Layer) string {
+		if hollow { // GGUF keeps how many turn in a tensor
+			return fmt.Sprintf("%d heads of %d", l.KVHeads, l.HeadDim)
+		}
 		return fmt.Sprintf("%d heads of %d, of which %d turn", l.KVHeads, l.HeadDim, 2*l.Rope.Turning(l.HeadDim))
 	}
 	for i := range c.Layers {

@@ -3,6 +3,7 @@
 package gguf
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/lockstep/lockstep/internal/file/mapped"
@@ -27,6 +28,9 @@ func Open(path string) (_ *File, err error) {
 	}
 	if err != nil {
 		f.Close()
+		if tensor.IsPart(path) {
+			err = cmp.Or(tensor.RefuseParts(path), err)
+		}
 		return nil, err
 	}
 	return f, nil

@@ -109,9 +109,12 @@ func (m Metadata) Ints(key string) ([]int, error) {
 	return nil, m.mismatch(key, "an array of integers")
 }
 
-// Floats returns an array of floating-point numbers.
+// Floats returns an array of any numbers.
 func (m Metadata) Floats(key string) ([]float32, error) {
 	if v, ok := m[key].([]float64); ok {
+		return convert[float32](v), nil
+	}
+	if v, err := m.Ints(key); err == nil {
 		return convert[float32](v), nil
 	}
 	return exactly[[]float32](m, key, "an array of floats")
@@ -136,7 +139,7 @@ type number interface {
 	uint8 | int8 | uint16 | int16 | uint32 | int32 | uint64 | int64 | float32 | float64
 }
 
-func convert[To int | float32, From number](values []From) []To {
+func convert[To int | float32, From number | int](values []From) []To {
 	converted := make([]To, len(values))
 	for i, v := range values {
 		converted[i] = To(v)

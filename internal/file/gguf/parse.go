@@ -40,20 +40,7 @@ const (
 // parse lists one shard's tensors, which will read through file, and fills metadata.
 func parse(data []byte, file io.ReaderAt, metadata Metadata) ([]tensor.Tensor, error) {
 	d := &decoder{rest: data}
-	d.preamble()
-	count, keys := d.count(24, tensor.MaxTensors), d.count(13, maxKeys)
-	for i := 0; i < keys && d.err == nil; i++ {
-		key := d.string()
-		if metadata.Has(key) {
-			d.fail(fmt.Errorf("metadata key %.80q appears twice; the file is damaged", key))
-		}
-		metadata[key] = d.value()
-	}
-	var tensors []tensor.Tensor
-	var offsets []uint64
-	for i := 0; i < count && d.err == nil; i++ {
-		tensors, offsets = append(tensors, d.tensor()), append(offsets, d.uint64())
-	}
+	tensors, offsets := d.header(metadata)
 	if d.err != nil {
 		return nil, d.err
 	}
@@ -70,6 +57,29 @@ func parse(data []byte, file io.ReaderAt, metadata Metadata) ([]tensor.Tensor, e
 		}
 	}
 	return tensors, nil
+}
+
+// HasHeader reports whether a file's first bytes hold its whole header, or show it to be a bad one.
+func HasHeader(start []byte) bool {
+	d := &decoder{rest: start}
+	d.header(Metadata{})
+	return !errors.Is(d.err, tensor.ErrCutShort)
+}
+
+func (d *decoder) header(metadata Metadata) (tensors []tensor.Tensor, offsets []uint64) {
+	d.preamble()
+	count, keys := d.count(24, tensor.MaxTensors), d.count(13, maxKeys)
+	for i := 0; i < keys && d.err == nil; i++ {
+		key := d.string()
+		if metadata.Has(key) {
+			d.fail(fmt.Errorf("metadata key %.80q appears twice; the file is damaged", key))
+		}
+		metadata[key] = d.value()
+	}
+	for i := 0; i < count && d.err == nil; i++ {
+		tensors, offsets = append(tensors, d.tensor()), append(offsets, d.uint64())
+	}
+	return tensors, offsets
 }
 
 func (m Metadata) alignment() (int64, error) {

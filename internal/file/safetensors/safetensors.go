@@ -25,6 +25,15 @@ type entry struct {
 	Offsets []uint64 `json:"data_offsets"` // of its start and its end, from the header's end
 }
 
+// HasHeader reports whether a file's first bytes hold its whole header, or show it to be a bad one.
+func HasHeader(start []byte) bool {
+	if len(start) < 9 {
+		return false
+	}
+	length := binary.LittleEndian.Uint64(start)
+	return start[8] != '{' || length > maxHeader || length <= uint64(len(start)-8)
+}
+
 // Parse is a [tensor.Parser]. It lists the tensors by name.
 func Parse(data []byte, file *mapped.File) ([]tensor.Tensor, error) {
 	if len(data) < 9 {

@@ -13,17 +13,19 @@ const keyPrefix = "tokenizer.ggml."
 
 // FromGGUF reads the tokenizer in a GGUF file's metadata.
 func FromGGUF(file *gguf.File) (*Tokenizer, error) {
-	v, err := readVocabulary(file.Metadata)
+	architecture, _ := file.String("general.architecture") // the model's loader reports a bad one
+	v, notes, err := readVocabulary(file.Metadata, architecture)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file.Path, err)
 	}
-	architecture, _ := file.String("general.architecture") // the model's loader reports a bad one
-	v.Gemma = v.Gemma || strings.HasPrefix(architecture, "gemma")
+	template, _ := file.String("tokenizer.chat_template") // and the template's reader a bad template
+	notes = append(notes, v.repair(template)...)
 	t, err := New(v)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file.Path, err)
 	}
 	t.restore(architecture, v)
+	t.Notes = notes
 	return t, nil
 }
 
@@ -42,22 +44,26 @@ func (t *Tokenizer) restore(architecture string, v Vocabulary) {
 	}
 }
 
-func readVocabulary(m gguf.Metadata) (Vocabulary, error) {
-	var v Vocabulary
+func readVocabulary(m gguf.Metadata, architecture string) (v Vocabulary, notes []string, err error) {
 	model, err := m.String(keyPrefix + "model")
 	if err != nil {
-		return v, fmt.Errorf("the file has no usable tokenizer: %w", err)
+		return v, nil, fmt.Errorf("the file has no usable tokenizer: %w", err)
 	}
 	if model != "gpt2" && model != "llama" && model != "gemma4" {
-		return v, fmt.Errorf(`the tokenizer %.60q is not supported; "gpt2" (byte-level BPE), "llama" (SentencePiece) and "gemma4" are`, model)
+		return v, nil, fmt.Errorf(`the tokenizer %.60q is not supported; "gpt2" (byte-level BPE), "llama" (SentencePiece) and "gemma4" are`, model)
 	}
-	v.Gemma = model == "gemma4"
+	v.Gemma = model == "gemma4" || strings.HasPrefix(architecture, "gemma")
 	v.SentencePiece = model != "gpt2" // Gemma 4's is spelled like SentencePiece, but has merges in place of scores
 	if v.Tokens, err = m.Strings(keyPrefix + "tokens"); err != nil {
-		return v, err
+		return v, nil, err
 	}
 	if model != "gemma4" {
 		v.Pre = optional(&err, m.String, "pre", "")
+	}
+	if model == "gpt2" && (v.Pre == "" || v.Pre == "default") {
+		v.Pre = assumePre(architecture, v.Tokens)
+		notes = append(notes, fmt.Sprintf("the file names no pre-tokenizer (tokenizer.ggml.pre), so %q is assumed; "+
+			"if that is wrong, replies are worse, and the cure is to convert the model again", v.Pre))
 	}
 	for _, kind := range optional(&err, m.Ints, "token_type", nil) {
 		// Type 0, "undefined", is in some old files.
@@ -84,7 +90,7 @@ func readVocabulary(m gguf.Metadata) (Vocabulary, error) {
 	// The first Llama 3 files do not say that they need BOS. The families that take whole words all do need it.
 	v.AddBOS = optional(&err, m.Bool, "add_bos_token", v.SentencePiece || pipelines[v.Pre].wholeWords)
 	v.AddBOS = v.AddBOS || model == "gemma4" // whose first files wrongly say no
-	return v, err
+	return v, notes, err
 }
 
 // optional reads a key that may be absent, and keeps the first error in failure.

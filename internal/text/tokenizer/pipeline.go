@@ -1,7 +1,6 @@
 package tokenizer
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -65,11 +64,10 @@ var pipelines = func() map[string]pipeline {
 	return byName
 }()
 
-// namedPipeline returns the pipeline that a vocabulary names. A wrong guess would still give text, only worse, so
-// there is none.
+// namedPipeline returns the pipeline that a vocabulary names. SentencePiece need name none.
 func namedPipeline(v Vocabulary) (pipeline, error) {
 	p, known := pipelines[v.Pre]
-	unnamed := v.Pre == "" || v.Pre == "default"
+	unnamed := v.SentencePiece && (v.Pre == "" || v.Pre == "default")
 	switch {
 	case !known && !unnamed:
 		return p, fmt.Errorf("the pre-tokenizer %.60q is not supported; these are: %s",
@@ -78,9 +76,6 @@ func namedPipeline(v Vocabulary) (pipeline, error) {
 		return pipeline{prefix: prefixAlways}, nil
 	case v.SentencePiece:
 		return pipeline{}, nil
-	case unnamed:
-		return p, errors.New(`the pre-tokenizer is not named (tokenizer.ggml.pre is missing or "default"); ` +
-			"convert the model again with a current converter, or use its Hugging Face folder")
 	}
 	return p, nil
 }

@@ -45,6 +45,8 @@ type Vocabulary struct {
 
 // Tokenizer is a loaded vocabulary with its rules. It is safe for concurrent use.
 type Tokenizer struct {
+	Notes []string // what had to be assumed or left out of its file
+
 	pieces  []byte   // the bytes of every token, end to end
 	offsets []uint32 // where each token starts in pieces, and where the last ends
 	kinds   []Kind
@@ -71,7 +73,7 @@ type Tokenizer struct {
 // endNames are tokens that end a turn in their families, and that many files forget to list as such.
 var endNames = []string{
 	"<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|end|>", "<｜end▁of▁sentence｜>",
-	"<end_of_turn>",
+	"<end_of_turn>", "<end_of_utterance>", "<|eot|>", "<EOT>",
 }
 
 // gemmaEndNames end a turn in Gemma's families alone.
@@ -151,13 +153,13 @@ func (t *Tokenizer) classify(v Vocabulary) {
 		if t.kinds[id] != Control && t.kinds[id] != UserDefined {
 			continue
 		}
-		if slices.Contains(endNames, token) || t.gemma && slices.Contains(gemmaEndNames, token) {
+		if isEndName(token, t.gemma) {
 			t.ends = append(t.ends, int32(id))
 		}
 		if slices.Contains(harmonyEndNames, token) {
 			harmonyEnds = append(harmonyEnds, int32(id))
 		}
-		if enclosed(token, "<|", "|>") || enclosed(token, "<｜", "｜>") || t.gemma && isGemmaMark(token) {
+		if isMark(token, t.gemma) {
 			t.kinds[id] = Control
 		}
 	}
@@ -175,6 +177,14 @@ func (t *Tokenizer) classify(v Vocabulary) {
 			t.kinds[id] = Control
 		}
 	}
+}
+
+func isEndName(token string, gemma bool) bool {
+	return slices.Contains(endNames, token) || gemma && slices.Contains(gemmaEndNames, token)
+}
+
+func isMark(token string, gemma bool) bool {
+	return enclosed(token, "<|", "|>") || enclosed(token, "<｜", "｜>") || gemma && isGemmaMark(token)
 }
 
 // isGemmaMark knows the marks that Gemma's GGUF files may call text, though its folders call them special.

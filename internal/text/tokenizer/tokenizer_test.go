@@ -140,10 +140,6 @@ func TestUnknownPreTokenizer(t *testing.T) {
 	_, err := FromGGUF(&gguf.File{Path: "m.gguf", Metadata: metadata})
 	assert.ErrorContains(t, err, `m.gguf: the pre-tokenizer "moonspeak" is not supported`)
 
-	delete(metadata, "tokenizer.ggml.pre")
-	_, err = FromGGUF(&gguf.File{Path: "m.gguf", Metadata: metadata})
-	assert.ErrorContains(t, err, "m.gguf: the pre-tokenizer is not named")
-
 	_, err = FromFolder(folder(t, "tokenizer.json", strings.Replace(smallJSON, "ByteLevel", "Moonspeak", 1)))
 	assert.ErrorContains(t, err, `tokenizer.json: the pre-tokenizer "Moonspeak" is not supported`)
 }
@@ -154,7 +150,6 @@ func TestBadMetadataIsNamed(t *testing.T) {
 		"300 tokens but 1 token types":          {"tokenizer.ggml.token_type": []int32{1}},
 		"unknown type 255":                      {"tokenizer.ggml.token_type": slices.Repeat([]int32{257}, 300)},
 		"is marked as a byte":                   {"tokenizer.ggml.token_type": slices.Repeat([]int32{6}, 300)},
-		"300 is outside the vocabulary":         {"tokenizer.ggml.eos_token_id": uint32(300)},
 		"tokenizer.ggml.bos_token_id":           {"tokenizer.ggml.bos_token_id": "one"},
 		"tokenizer.ggml.merges":                 {"tokenizer.ggml.merges": true},
 		"merge 0 reads":                         {"tokenizer.ggml.merges": []string{"ab"}},
