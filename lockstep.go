@@ -14,6 +14,7 @@ import (
 	"github.com/lockstep/lockstep/internal/app/runner"
 	"github.com/lockstep/lockstep/internal/app/turn"
 	"github.com/lockstep/lockstep/internal/decode/engine"
+	"github.com/lockstep/lockstep/internal/decode/sample"
 	"github.com/lockstep/lockstep/internal/text/tokenizer"
 )
 
@@ -27,26 +28,28 @@ var (
 // Model is a loaded model. It is safe for concurrent use: requests share its
 // passes and its cache, and none changes another's reply.
 type Model struct {
-	runner *runner.Runner
-	turns  *turn.Model
+	runner   *runner.Runner
+	turns    *turn.Model
+	sampling sample.Settings // of a request that has none
 }
 
 // Open loads a model: a GGUF file, a Hugging Face folder, or ORG/REPO on the
 // hub, which is downloaded into the Hugging Face cache. A suffix such as
 // ":Q8_0" picks the file in a GGUF repository, and quantizes safetensors as
-// they load. An empty name is a small default chat model.
+// they load. ORG/REPO@REVISION pins a branch, a tag or a commit. An empty
+// name is a small default chat model.
 //
 // The context governs only the download and the load.
 func Open(ctx context.Context, name string, options ...Option) (*Model, error) {
-	config, err := configure(name, options)
+	s, err := configure(name, options)
 	if err != nil {
 		return nil, err
 	}
-	r, err := runner.Open(ctx, config)
+	r, err := runner.Open(ctx, s.Config)
 	if err != nil {
 		return nil, err
 	}
-	return &Model{r, turn.NewModel(r)}, nil
+	return &Model{r, turn.NewModel(r), r.Sampling(sample.Defaults(), s.modelDefaults, noFlag)}, nil
 }
 
 // Close frees the model. Requests that are still running end with [ErrClosed].
@@ -67,11 +70,11 @@ type Tokenizer struct{ tokenizer *tokenizer.Tokenizer }
 
 // OpenTokenizer reads only a model's tokenizer, so a GGUF file without weights will do.
 func OpenTokenizer(ctx context.Context, name string, options ...Option) (*Tokenizer, error) {
-	config, err := configure(name, options)
+	s, err := configure(name, options)
 	if err != nil {
 		return nil, err
 	}
-	t, err := runner.OpenTokenizer(ctx, config)
+	t, err := runner.OpenTokenizer(ctx, s.Config)
 	if err != nil {
 		return nil, err
 	}

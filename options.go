@@ -13,16 +13,17 @@ type Option func(*settings)
 
 type settings struct {
 	runner.Config
-	drafters string
+	drafters      string
+	modelDefaults bool
 }
 
-func configure(name string, options []Option) (config runner.Config, err error) {
-	s := settings{Config: runner.Config{Model: name}}
+func configure(name string, options []Option) (s settings, err error) {
+	s = settings{Config: runner.Config{Model: name}}
 	for _, option := range options {
 		option(&s)
 	}
 	s.Speculation.Kinds, err = draft.ParseKinds(s.drafters)
-	return s.Config, err
+	return s, err
 }
 
 // WithDraft adds a draft model or a draft head, named as for [Open] (-md). With
@@ -78,6 +79,9 @@ func WithCPUMoELayers(layers int) Option { return func(s *settings) { s.Device.C
 
 // WithChatTemplate replaces the model's chat template by the Jinja in a file (--chat-template-file).
 func WithChatTemplate(path string) Option { return func(s *settings) { s.TemplateFile = path } }
+
+// WithModelDefaults gives requests without a Sampling the one that the model's files recommend (--model-defaults).
+func WithModelDefaults() Option { return func(s *settings) { s.modelDefaults = true } }
 
 // WithOffline uses only what is in the Hugging Face cache already (--offline).
 func WithOffline() Option { return func(s *settings) { s.Offline = true } }

@@ -36,7 +36,7 @@ type Request struct {
 	// drafts, and so can learn of one another's text from the clock, only if it is the same.
 	CacheSalt string
 
-	Sampling *Sampling // nil is DefaultSampling
+	Sampling *Sampling // nil is DefaultSampling, or under WithModelDefaults the model's
 	Seed     *uint64   // nil is random, and reported in the Result
 
 	Logprobs       bool
@@ -77,7 +77,7 @@ func (m *Model) translate(r Request) (request turn.Request, err error) {
 	if r.Prediction != "" {
 		request.Prediction = &r.Prediction
 	}
-	if request.Sampling, err = r.Sampling.settings(); err != nil {
+	if request.Sampling, err = r.Sampling.settings(m.sampling); err != nil {
 		return request, err
 	}
 	if request.Sampling.Seed = turn.RandomSeed(); r.Seed != nil {

@@ -1,6 +1,7 @@
 package lockstep
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -36,15 +37,24 @@ type Sampling struct {
 }
 
 // DefaultSampling returns temperature 0.8, top-k 40, top-p 0.95 and min-p 0.05, with the rest off.
-func DefaultSampling() *Sampling {
-	d := sample.Defaults()
+func DefaultSampling() *Sampling { return samplingOf(sample.Defaults()) }
+
+// RecommendedSampling returns [DefaultSampling], changed as the model's generation_config.json or GGUF metadata recommend.
+func (m *Model) RecommendedSampling() *Sampling {
+	s, _, _ := m.runner.Advice.Follow(sample.Defaults(), noFlag)
+	return samplingOf(s)
+}
+
+func noFlag(string) bool { return false }
+
+func samplingOf(d sample.Settings) *Sampling {
 	return &Sampling{
 		Temperature: d.Temperature, TopK: d.TopK, TopP: d.TopP, MinP: d.MinP, TypicalP: d.TypicalP, TopNSigma: d.TopNSigma,
 		XTCProbability: d.XTCProbability, XTCThreshold: d.XTCThreshold,
 		Mirostat: d.Mirostat, MirostatTau: d.MirostatTau, MirostatEta: d.MirostatEta,
 		RepeatLastN: d.RepeatLastN, RepeatPenalty: d.RepeatPenalty, PresencePenalty: d.PresencePenalty, FrequencyPenalty: d.FrequencyPenalty,
 		DRYMultiplier: d.DRYMultiplier, DRYBase: d.DRYBase, DRYAllowedLength: d.DRYAllowedLength, DRYLastN: d.DRYLastN, DRYBreakers: d.DRYBreakers,
-		Order: sample.DefaultOrder,
+		Order: cmp.Or(string(d.Order), sample.DefaultOrder),
 	}
 }
 
@@ -55,9 +65,9 @@ func Greedy() *Sampling {
 	return s
 }
 
-func (s *Sampling) settings() (settings sample.Settings, err error) {
+func (s *Sampling) settings(fallback sample.Settings) (settings sample.Settings, err error) {
 	if s == nil {
-		return sample.Defaults(), nil
+		return fallback, nil
 	}
 	settings = sample.Settings{
 		Temperature: s.Temperature, TopK: s.TopK, TopP: s.TopP, MinP: s.MinP, TypicalP: s.TypicalP, TopNSigma: s.TopNSigma,

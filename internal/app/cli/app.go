@@ -47,6 +47,9 @@ func (a *app) commands() []command {
 		{"serve", "[MODEL]", "serve OpenAI's, Anthropic's and llama-server's APIs, and a chat page", a.serve},
 		{"verify", "RECEIPT", "check that the model gives the reply in a receipt", a.verify},
 		{"tokenize", "[MODEL]", "print a prompt's token ids as a JSON array", a.tokenize},
+		{"pull", "MODEL", "download a model unless it would not load, and print where it is", a.pull},
+		{"models", "", "list the downloaded models, with their sizes and whether each loads", a.models},
+		{"rm", "MODEL", "delete a downloaded model, and say what that frees", a.rm},
 		{"devices", "", "list the backends and devices, and say why any is missing", a.devices},
 		{"check", "[MODEL]", "hold this machine's devices to the oracle, bit for bit", a.check},
 		{"bench", "[MODEL]", "measure speed; with --prompts, what each drafter gains", a.bench},
@@ -104,6 +107,7 @@ func (a *app) start(ctx context.Context, c command, implied bool, given []argume
 
 // apply turns the flags into settings, in the order given.
 func (a *app) apply(given []argument, job string) error {
+	a.given = given
 	for _, g := range given {
 		if !g.group.appliesTo(job) {
 			a.notef("%s has no effect on %s; it is for %s", g.spelling, job, strings.Join(g.group.commands, ", "))

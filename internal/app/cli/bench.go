@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -9,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/app/bench"
+	"github.com/lockstep/lockstep/internal/app/runner"
 	"github.com/lockstep/lockstep/internal/app/specbench"
-	"github.com/lockstep/lockstep/internal/file/hub"
 	"github.com/lockstep/lockstep/internal/model/synth"
 )
 
@@ -83,7 +82,7 @@ func (a *app) bench(ctx context.Context) (err error) {
 		defer closer.Close()
 	}
 	if o.Shape == "" {
-		location, err := a.locateModel(ctx)
+		location, err := runner.Locate(ctx, a.config)
 		if err != nil {
 			return err
 		}
@@ -98,11 +97,6 @@ func (a *app) bench(ctx context.Context) (err error) {
 		return a.printJSON(report)
 	}
 	return a.print(report.Table())
-}
-
-func (a *app) locateModel(ctx context.Context) (hub.Location, error) {
-	return hub.Resolve(ctx, cmp.Or(a.config.Model, hub.DefaultModel),
-		hub.Options{Offline: a.config.Offline, Progress: a.showProgress})
 }
 
 func (a *app) benchOnPrompts(ctx context.Context) error {

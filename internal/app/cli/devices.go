@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/app/runner"
 	"github.com/lockstep/lockstep/internal/backend/device"
 	"github.com/lockstep/lockstep/internal/backend/diagnose"
 	"github.com/lockstep/lockstep/internal/model"
@@ -59,7 +60,7 @@ func (a *app) check(ctx context.Context) (err error) {
 		o.Devices = []string{name}
 	}
 	if a.config.Model != "" {
-		location, err := a.locateModel(ctx)
+		location, err := runner.Locate(ctx, a.config)
 		if err != nil {
 			return err
 		}

@@ -16,21 +16,23 @@ func (a *app) flagGroups() []flagGroup {
 		decoding   = []string{"run", "chat", "serve", benchPrompts}
 		reading    = slices.Concat(decoding, []string{"verify"})
 		computing  = []string{"run", "chat", "serve", "verify", "check", "bench", benchPrompts}
-		loading    = slices.Concat(computing, []string{"tokenize"})
-		all        = slices.Concat(loading, []string{"devices"})
+		loading    = slices.Concat(computing, []string{"tokenize", "pull"})
+		all        = slices.Concat(loading, []string{"devices", "models", "rm"})
 	)
 	config, devices := &a.config, &a.config.Device
 	return []flagGroup{
-		{"Model", loading, []flag{
-			{"-m --model -hf -hfr --hf-repo", "MODEL", "a GGUF file, a Hugging Face folder or ORG/REPO, with a suffix such as " +
+		{"Model", slices.Concat(loading, []string{"rm"}), []flag{
+			{"-m --model -hf -hfr --hf-repo", "MODEL", "a GGUF file, a Hugging Face folder or ORG/REPO[@REVISION], with a suffix such as " +
 				":Q8_0 to pick a file or quantize (default: a small chat model)", modelName(&config.Model)},
 			{"-hff --hf-file", "FILE", "", word(&a.hubFile)},
+		}},
+		{"Model", loading, []flag{
 			{"-hft --hf-token", "TOKEN", "", func(token string) error { return os.Setenv("HF_TOKEN", token) }},
 			{"--offline", "", "use only what is already downloaded", toggle(&config.Offline)},
 		}},
 		{"Prompt", []string{"run", "chat", "tokenize"}, []flag{
 			{"-p --prompt", "TEXT", "the prompt (default: stdin)", inUTF8(a.promptFrom("-p"))},
-			{"-f --file", "FILE", "read the prompt from a file", a.promptFrom("-f")},
+			{"-f --file", "FILE", "read the prompt from a file, or with - from stdin; it follows any -p, after an empty line", a.promptFrom("-f")},
 		}},
 		{"Prompt", []string{"run", "chat", "serve", "tokenize"}, []flag{
 			{"-e --escape", "", `read \n, \t and \\ in -p, -sys and --stop as escapes`, toggle(&a.escape)},
@@ -67,6 +69,9 @@ func (a *app) flagGroups() []flagGroup {
 			{"--stop -r --reverse-prompt", "TEXT", "end the reply before this text (repeatable)", inUTF8(words(&a.stop))},
 		}},
 		{"Sampling", decoding, a.samplingFlags()},
+		{"Sampling", generating, []flag{
+			{"--model-defaults", "", "sample as the model's files recommend, where no flag or request says otherwise", toggle(&a.modelDefaults)},
+		}},
 		{"Sampling", talking, []flag{
 			{"-j --json-schema", "SCHEMA", "reply with JSON that fits a schema, given in place or as a file", a.setSchema},
 			{"-jf --json-schema-file", "FILE", "read the schema from a file", a.readSchema},
@@ -102,7 +107,7 @@ func (a *app) flagGroups() []flagGroup {
 		{"Devices", generating, []flag{
 			{"--dry-run", "", "print the memory plan and stop", toggle(&a.dryRun)},
 		}},
-		{"Output", []string{"run", "verify", "tokenize", "bench", benchPrompts}, []flag{
+		{"Output", []string{"run", "verify", "tokenize", "pull", "models", "rm", "bench", benchPrompts}, []flag{
 			{"--json", "", "print JSON in place of text", toggle(&a.json)},
 		}},
 		{"Output", []string{"run"}, []flag{

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -17,18 +18,53 @@ import (
 const maxPromptSize = 16 << 20
 
 // promptSource is the flag that gave the prompt, and its value. With no flag the prompt is on stdin.
-type promptSource struct{ flag, value string }
+type promptSource struct {
+	flag, value string
+	lead        string // the text of a -p that came with -f
+	joined      bool
+}
 
 func (s *settings) promptFrom(flag string) func(string) error {
 	return func(value string) error {
-		if s.prompt.flag != "" {
-			return fmt.Errorf("%s has given the prompt already; give one of -p, -f and --prompt-ids, once", s.prompt.flag)
-		}
-		if flag == "-f" && value == "" {
+		switch before := s.prompt; {
+		case flag == "-f" && value == "":
 			return errEmpty
+		case before.flag == "":
+			s.prompt = promptSource{flag: flag, value: value}
+		case before.flag == "-p" && flag == "-f":
+			s.prompt = promptSource{flag, value, before.value, true}
+		case before.flag == "-f" && flag == "-p" && !before.joined:
+			s.prompt = promptSource{before.flag, before.value, value, true}
+		default:
+			return fmt.Errorf("%s has given the prompt already; give -p and -f once each at most, or else --prompt-ids", before.flag)
 		}
-		s.prompt = promptSource{flag, value}
 		return nil
+	}
+}
+
+// after puts the text of any -p before a file's.
+func (p promptSource) after(text string) string {
+	if p.lead == "" {
+		return text
+	}
+	return p.lead + "\n\n" + text
+}
+
+// noteUnreadStdin speaks up if something may have been piped in beside a prompt. It does not look, since a script may need the rest.
+func (a *app) noteUnreadStdin() {
+	file, isFile := a.Stdin.(*os.File)
+	namesStdin := func(g argument) bool { return strings.HasSuffix(g.value, "/dev/stdin") || g.value == "/dev/fd/0" }
+	isRead := a.prompt.onStdin() && (a.prompt.flag != "" || a.request.Messages == nil)
+	if !isFile || isRead || slices.ContainsFunc(a.given, namesStdin) {
+		return
+	}
+	if info, err := file.Stat(); err != nil || info.Mode()&os.ModeNamedPipe == 0 && (!info.Mode().IsRegular() || info.Size() == 0) {
+		return
+	}
+	if a.prompt.flag == "-p" || a.prompt.flag == "" {
+		a.note("stdin is not read; to add its text to the prompt, give -f -")
+	} else {
+		a.notef("stdin is not read, since %s gives the prompt; to read it, give -f - in its place", a.prompt.flag)
 	}
 }
 
@@ -91,7 +127,7 @@ func (a *app) readPrompt(ctx context.Context) (string, error) {
 	if text == "" {
 		return "", fmt.Errorf("%s: the prompt is empty; give some text with -p TEXT, -f FILE or on stdin", a.prompt.name())
 	}
-	return text, nil
+	return a.prompt.after(text), nil
 }
 
 // asTyped undoes what saving a text adds: another system's line ends, and a newline after the last line.

@@ -25,6 +25,7 @@ func (a *app) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	a.noteUnreadStdin()
 	if a.json && a.color {
 		a.note("--color has no effect with --json")
 	}
@@ -99,6 +100,9 @@ func (a *app) openForOne(ctx context.Context) (*runner.Runner, turn.Request, err
 	}
 	a.config.DraftCache, a.config.Anonymous = !a.noDraftCache, !request.Receipt
 	r, err := runner.Open(ctx, a.config)
+	if err == nil {
+		request.Sampling = a.samplingFor(r)
+	}
 	return r, request, err
 }
 
@@ -129,7 +133,8 @@ func (a *app) startTurn(ctx context.Context, model *turn.Model, request turn.Req
 func (a *app) noteUnusedTemplateFlags() {
 	reason := "the prompt is used as given"
 	if !a.config.NoTemplate {
-		reason = "the model has no chat template; name one with --chat-template-file"
+		reason = "the model has no chat template"
+		a.note("the model has no chat template, so the prompt is continued as raw text; name one with --chat-template-file, or give --raw")
 	}
 	if a.system != nil {
 		a.note("-sys has no effect: " + reason)
@@ -148,10 +153,11 @@ func (a *app) tokenize(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	a.noteUnreadStdin()
 	vocabulary, err := runner.OpenTokenizer(ctx, a.config)
 	if err != nil {
 		return err
 	}
-	ids := vocabulary.Encode(text, tokenizer.Options{BOS: !a.noBOS, Control: !a.noControl})
+	ids := vocabulary.Encode(a.prompt.after(text), tokenizer.Options{BOS: !a.noBOS, Control: !a.noControl})
 	return a.printJSON(append([]int32{}, ids...))
 }

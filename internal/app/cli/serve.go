@@ -132,7 +132,7 @@ func seconds(least, most int) func(string) (time.Duration, error) {
 func (a *app) serve(ctx context.Context) error {
 	config := a.server
 	config.Defaults = server.Defaults{
-		Sampling: a.sampling, Seeded: a.seeded, MaxTokens: a.maxTokens, Stop: a.stop, System: a.system,
+		Seeded: a.seeded, MaxTokens: a.maxTokens, Stop: a.stop, System: a.system,
 		Kwargs: a.kwargs, RawReasoning: a.rawReasoning,
 	}
 	log := a.Stderr
@@ -160,6 +160,7 @@ func (a *app) serve(ctx context.Context) error {
 		return err
 	}
 	defer r.Close()
+	config.Defaults.Sampling = a.samplingFor(r)
 	if err := a.tryKwargs(r); err != nil {
 		return err
 	}

@@ -24,6 +24,8 @@ import (
 
 // settings is what the flags say.
 type settings struct {
+	given []argument
+
 	config       runner.Config
 	hubFile      string
 	microBatch   int
@@ -45,12 +47,13 @@ type settings struct {
 	raw, escape      bool
 	noBOS, noControl bool
 
-	sampling  sample.Settings
-	seeded    bool
-	breakers  []string // nil unless a flag replaces DRY's defaults
-	maxTokens int
-	stop      []string
-	schema    schemaSource
+	sampling      sample.Settings
+	seeded        bool
+	modelDefaults bool
+	breakers      []string // nil unless a flag replaces DRY's defaults
+	maxTokens     int
+	stop          []string
+	schema        schemaSource
 
 	json, logprobs, digest, color bool
 
@@ -120,6 +123,8 @@ func (a *app) readEscapes() {
 	}
 	if a.prompt.flag == "-p" {
 		a.prompt.value = unescape(a.prompt.value)
+	} else if a.prompt.joined {
+		a.prompt.lead = unescape(a.prompt.lead)
 	} else if a.stop == nil && !a.systemTyped {
 		a.note("-e has no effect without -p, -sys or --stop")
 	}

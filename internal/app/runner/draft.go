@@ -17,15 +17,20 @@ import (
 // openDraft loads a draft model or a head, of the kind that its files show
 // unless the settings name only others.
 func (l *loader) openDraft(ctx context.Context, spec string, target *tokenizer.Tokenizer) (draft.Network, error) {
-	location, err := hub.Resolve(ctx, spec, hub.Options{Offline: l.Offline, MTP: l.namesMTP(), Progress: l.Progress})
+	options := l.hubOptions(l.draftChecks(target))
+	options.MTP = l.namesMTP()
+	location, err := hub.Resolve(ctx, spec, options)
 	if err != nil {
 		return nil, err
 	}
-	c, err := model.OpenCheckpoint(location.Path)
+	return l.draftAt(location, target)
+}
+
+func (l *loader) draftAt(location hub.Location, target *tokenizer.Tokenizer) (draft.Network, error) {
+	c, err := l.openCheckpoint(location.Path)
 	if err != nil {
 		return nil, err
 	}
-	l.closers = append(l.closers, c)
 	whole, _ := filepath.Abs(location.Path) // it only tells timings apart
 	l.draftFile = whole + ":" + location.Suffix
 
@@ -75,12 +80,18 @@ func (l *loader) loadDraft(c *model.Checkpoint, kind draft.Kind, suffix string, 
 }
 
 // refuseHead explains why a model did not load, if that is because it is a head.
-func refuseHead(path string) error {
-	if c, err := model.OpenCheckpoint(path); err == nil {
-		defer c.Close()
-		if kind := head.Detect(c); kind == head.KindMTP || kind != "" && !c.Has("model.embed_tokens.weight") {
-			return fmt.Errorf("%s is a draft head (%s), not a whole model; give it with -md, and its target with -m", path, kind)
-		}
+func refuseHead(c *model.Checkpoint, path string) error {
+	if kind := head.Detect(c); kind == head.KindMTP || kind != "" && !c.Has("model.embed_tokens.weight") {
+		return headError{path, kind}
 	}
 	return nil
+}
+
+type headError struct {
+	path string
+	kind head.Kind
+}
+
+func (e headError) Error() string {
+	return fmt.Sprintf("%s is a draft head (%s), not a whole model; give it with -md, and its target with -m", e.path, e.kind)
 }

@@ -24,6 +24,8 @@ import (
 type loader struct {
 	Config
 	name, suffix string // of the target
+	revision     string
+	hollow       bool   // it opens previews, in which only the headers are real
 	draftFile    string // its whole path and its suffix, if there is one
 	target       *model.File
 	ownTemplate  *chat.Template // from TemplateFile
@@ -130,7 +132,7 @@ func (l *loader) load(ctx context.Context) (engine.Config, error) {
 		return c, err
 	}
 
-	location, err := hub.Resolve(ctx, l.Model, hub.Options{Offline: l.Offline, Progress: l.Progress})
+	location, err := hub.Resolve(ctx, l.Model, l.hubOptions(l.targetChecks()))
 	if err != nil {
 		return c, err
 	}
@@ -138,7 +140,8 @@ func (l *loader) load(ctx context.Context) (engine.Config, error) {
 		return c, err
 	}
 	l.name, l.suffix, c.Target = cmp.Or(location.Name, l.target.Name), location.Suffix, l.target.Model
-	for _, note := range l.target.Notes {
+	l.revision = location.Revision
+	for _, note := range slices.Concat(l.target.Notes, c.Tokenizer.Notes) {
 		l.Notice(note)
 	}
 
@@ -156,11 +159,14 @@ func (l *loader) load(ctx context.Context) (engine.Config, error) {
 }
 
 func (l *loader) openModel(location hub.Location) (*model.File, *tokenizer.Tokenizer, error) {
-	file, err := model.Open(location.Path, location.Suffix)
+	c, err := l.openCheckpoint(location.Path)
 	if err != nil {
-		return nil, nil, cmp.Or(refuseHead(location.Path), err)
+		return nil, nil, err
 	}
-	l.closers = append(l.closers, file)
+	file, err := c.Load(location.Suffix)
+	if err != nil {
+		return nil, nil, cmp.Or(refuseHead(c, location.Path), err)
+	}
 	tok, err := tokenizerOf(file.Checkpoint)
 	return file, tok, err
 }
@@ -183,7 +189,7 @@ func (l *loader) template() (*chat.Template, error) {
 }
 
 func (l *loader) tokenizerAlone(ctx context.Context) (*tokenizer.Tokenizer, error) {
-	location, err := hub.Resolve(ctx, l.Model, hub.Options{Offline: l.Offline, NoWeights: true, Progress: l.Progress})
+	location, err := hub.Resolve(ctx, l.Model, hub.Options{Offline: l.Offline, NoWeights: true, Progress: l.Progress, Notice: l.Notice})
 	if err != nil {
 		return nil, err
 	}
@@ -196,5 +202,12 @@ func (l *loader) tokenizerAlone(ctx context.Context) (*tokenizer.Tokenizer, erro
 		return nil, err
 	}
 	l.closers = append(l.closers, file)
-	return tokenizer.FromGGUF(file)
+	tok, err := tokenizer.FromGGUF(file)
+	if err != nil {
+		return nil, err
+	}
+	for _, note := range tok.Notes {
+		l.Notice(note)
+	}
+	return tok, nil
 }

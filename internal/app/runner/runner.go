@@ -21,7 +21,7 @@ import (
 
 // Config says what to load, and where. Its zero value is the default model on the CPU.
 type Config struct {
-	Model, Draft string // a file, a folder or ORG/REPO, with an optional :SUFFIX; the draft may be "auto"
+	Model, Draft string // a file, a folder or ORG/REPO[@REVISION], with an optional :SUFFIX; the draft may be "auto"
 	TemplateFile string // in place of the model's chat template
 	NoTemplate   bool   // leave the model's own unread, so that a broken one does no harm
 	Offline      bool
@@ -50,6 +50,7 @@ type Runner struct {
 	Logits    int            // the model's number of them, which may differ from the tokenizer's size
 	Template  *chat.Template // nil if the model has none
 	Identity  Identity
+	Advice    Advice
 	Notice    func(line string)
 
 	fingerprint string
@@ -69,6 +70,7 @@ func Open(ctx context.Context, config Config) (_ *Runner, err error) {
 		return nil, err
 	}
 	r := &Runner{Name: l.name, Tokenizer: parts.Tokenizer, Logits: parts.Target.Vocabulary, Notice: l.Notice}
+	r.Revision, r.Advice = l.revision, adviceOf(l.target.Checkpoint)
 	if r.Template, err = l.template(); err != nil {
 		return nil, err
 	}

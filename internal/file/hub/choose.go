@@ -25,16 +25,7 @@ type choice struct {
 // choose picks from a repository's files. The suffix picks a GGUF file if it
 // can, and otherwise applies to the original weights.
 func choose(names []string, suffix string) (choice, error) {
-	var ggufs, others []string
-	for _, name := range names {
-		base := strings.ToLower(path.Base(name))
-		if path.Ext(name) != ".gguf" {
-			others = append(others, name)
-		} else if !strings.Contains(base, "mmproj") && tensor.Stem(base) != "imatrix" {
-			ggufs = append(ggufs, name)
-		}
-	}
-	ggufs = tensor.FirstShards(ggufs)
+	ggufs, others := sortOut(names)
 	if layer := matchMTP(ggufs, suffix); layer != "" {
 		return choice{files: tensor.Shards(layer), open: layer}, nil
 	}
@@ -47,11 +38,14 @@ func choose(names []string, suffix string) (choice, error) {
 		file = ggufs[0]
 	}
 	format, known := quant.Parse(suffix)
+	part := matchGGUF(slices.DeleteFunc(slices.Clone(others), func(name string) bool { return !tensor.IsPart(name) }), cmp.Or(suffix, defaultQuantization))
 	switch {
 	case file != "" && (suffix != "" || !hasFolder):
 		return choice{files: tensor.Shards(file), open: file}, nil
 	case hasFolder && (suffix == "" || known && format.CanQuantize()):
 		return chooseFolder(others, weights, suffix)
+	case part != "":
+		return choice{}, fmt.Errorf("the repository has that file only in parts; download them and %s", tensor.HowToJoin(part, names))
 	case len(ggufs) > 0:
 		return choice{}, fmt.Errorf("the repository has no %s file; add the :SUFFIX of one of these: %s",
 			cmp.Or(suffix, defaultQuantization), strings.Join(ggufs, ", "))
@@ -59,6 +53,19 @@ func choose(names []string, suffix string) (choice, error) {
 		return choice{}, fmt.Errorf("the repository has no GGUF files, and %s cannot be made at load; use :Q8_0 or :Q4_0, or a GGUF repository", suffix)
 	}
 	return choice{}, errors.New("the repository has no GGUF file, and no config.json beside safetensors or PyTorch weights; name another")
+}
+
+// sortOut parts the GGUF models, each by its first shard, from the files that are not GGUF.
+func sortOut(names []string) (ggufs, others []string) {
+	for _, name := range names {
+		base := strings.ToLower(path.Base(name))
+		if path.Ext(name) != ".gguf" {
+			others = append(others, name)
+		} else if !strings.Contains(base, "mmproj") && tensor.Stem(base) != "imatrix" {
+			ggufs = append(ggufs, name)
+		}
+	}
+	return tensor.FirstShards(ggufs), others
 }
 
 // matchMTP finds the lone MTP layer that a suffix asks for: mtp, mtp-FORMAT, or the file's name.

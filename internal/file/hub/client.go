@@ -18,7 +18,8 @@ import (
 // client speaks to the hub about one repository.
 type client struct {
 	settings
-	id string
+	id     string
+	notice func(line string)
 }
 
 // revision is the state of a repository.
@@ -32,9 +33,9 @@ var (
 	checksumPattern = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 )
 
-// latest lists the main branch.
-func (c client) latest(ctx context.Context) (revision, error) {
-	response, err := c.request(ctx, http.MethodGet, c.address("api/models", c.id, "revision/main"), 0)
+// list finds the commit that a branch, a tag or a commit's name stands for, and its files.
+func (c client) list(ctx context.Context, ref string) (revision, error) {
+	response, err := c.request(ctx, http.MethodGet, c.address("api/models", c.id, "revision")+"/"+url.PathEscape(ref), "")
 	if err != nil {
 		return revision{}, err
 	}
@@ -52,6 +53,9 @@ func (c client) latest(ctx context.Context) (revision, error) {
 	if json.Unmarshal(text, &info) != nil || !commitPattern.MatchString(info.Commit) {
 		return revision{}, fmt.Errorf("the answer from %s is not a list of files; check HF_ENDPOINT, and any proxy or sign-in page in between", c.endpoint.Host)
 	}
+	if commitPattern.MatchString(ref) && info.Commit != ref {
+		return revision{}, fmt.Errorf("%s answered with another commit, %s; check HF_ENDPOINT, since a mirror may have only the latest", c.endpoint.Host, info.Commit)
+	}
 	r := revision{commit: info.Commit}
 	for _, file := range info.Files {
 		r.files = append(r.files, file.Name)
@@ -68,7 +72,11 @@ type remoteFile struct {
 
 func (c client) describe(ctx context.Context, commit, name string) (remoteFile, error) {
 	f := remoteFile{name: name, address: c.address(c.id, "resolve", commit, name)}
-	response, err := c.request(ctx, http.MethodHead, f.address, 0)
+	var response *http.Response
+	err := c.retry(ctx, func(ctx context.Context) (err error) {
+		response, err = c.request(ctx, http.MethodHead, f.address, "")
+		return err
+	})
 	if err != nil {
 		return f, err
 	}
@@ -85,15 +93,47 @@ func (c client) describe(ctx context.Context, commit, name string) (remoteFile, 
 	return f, nil
 }
 
+// open reads a file from one offset up to another. The body may go on to the file's end, as when a server ignores ranges.
+func (c client) open(ctx context.Context, f remoteFile, from, to int64) (body io.ReadCloser, toTheEnd bool, err error) {
+	var span string
+	if to < f.size {
+		span = fmt.Sprintf("bytes=%d-%d", from, to-1)
+	} else if from > 0 {
+		span = fmt.Sprintf("bytes=%d-", from)
+	}
+	response, err := c.request(ctx, http.MethodGet, f.address, span)
+	if err != nil {
+		return nil, false, err
+	}
+	fromTheStart := response.StatusCode != http.StatusPartialContent
+	if fromTheStart {
+		_, err = io.CopyN(io.Discard, response.Body, from)
+	} else if !strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", from)) {
+		err = errors.New("the server sent another part than was asked for; check any proxy in between")
+	}
+	if err != nil {
+		response.Body.Close()
+		return nil, false, endedEarly(err)
+	}
+	return response.Body, fromTheStart || to == f.size, nil
+}
+
+func endedEarly(err error) error {
+	if errors.Is(err, io.EOF) {
+		return passing{errors.New("the server stopped before the end of the file; run again to resume")}
+	}
+	return err
+}
+
 func (c client) address(parts ...string) string {
 	address := *c.endpoint
 	address.Path, address.RawPath = strings.TrimSuffix(address.Path, "/")+"/"+strings.Join(parts, "/"), ""
 	return address.String()
 }
 
-// request asks for the bytes from offset on. It, and reading the body, fail
-// when the server falls silent.
-func (c client) request(ctx context.Context, method, address string, offset int64) (*http.Response, error) {
+// request asks for a span of bytes, or with none for all. It, and reading the
+// body, fail when the server falls silent.
+func (c client) request(ctx context.Context, method, address, span string) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	watch := &watchedBody{client: c, ctx: ctx, cancel: cancel}
 	watch.timer = time.AfterFunc(c.stall, func() { cancel(fmt.Errorf("no data for %v", c.stall)) })
@@ -105,8 +145,8 @@ func (c client) request(ctx context.Context, method, address string, offset int6
 	}
 	request.Header.Set("User-Agent", "lockstep")
 	request.Header.Set("Accept-Encoding", "identity") // sizes and ranges are of the file itself
-	if offset > 0 {
-		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
+	if span != "" {
+		request.Header.Set("Range", span)
 	}
 	response, err := (&http.Client{Transport: c, CheckRedirect: checkRedirect}).Do(request)
 	if err != nil {
@@ -124,11 +164,15 @@ func (c client) request(ctx context.Context, method, address string, offset int6
 // RoundTrip adds the token to each request for the hub itself, and so to no
 // redirect that leads to another scheme, host or port.
 func (c client) RoundTrip(request *http.Request) (*http.Response, error) {
-	if c.token != "" && request.URL.Scheme == c.endpoint.Scheme && strings.EqualFold(request.URL.Host, c.endpoint.Host) {
+	if c.token != "" && c.isHub(request.URL) {
 		request = request.Clone(request.Context())
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	return http.DefaultTransport.RoundTrip(request)
+}
+
+func (c client) isHub(address *url.URL) bool {
+	return address.Scheme == c.endpoint.Scheme && strings.EqualFold(address.Host, c.endpoint.Host)
 }
 
 func checkRedirect(request *http.Request, via []*http.Request) error {
@@ -139,20 +183,6 @@ func checkRedirect(request *http.Request, via []*http.Request) error {
 		return errors.New("too many redirects")
 	}
 	return nil
-}
-
-func (c client) refusal(response *http.Response) error {
-	answer := fmt.Sprintf("%s answered %d %s", response.Request.URL.Host, response.StatusCode, http.StatusText(response.StatusCode))
-	switch code := response.StatusCode; {
-	case response.Header.Get("X-Error-Code") == "GatedRepo":
-		return fmt.Errorf("the repository is gated (%s); accept its terms on its page, and set HF_TOKEN", answer)
-	case code == http.StatusUnauthorized, code == http.StatusForbidden, code == http.StatusNotFound:
-		// The hub does not tell a stranger a private repository from a missing one.
-		return fmt.Errorf("not found on disk or on the hub (%s); check the name, and for a private or gated repository set a valid HF_TOKEN", answer)
-	case code == http.StatusRequestTimeout, code == http.StatusTooManyRequests, code >= 500:
-		return passing{fmt.Errorf("%s; try again later", answer)}
-	}
-	return fmt.Errorf("%s; check HF_ENDPOINT", answer)
 }
 
 // watchedBody cancels its request when no bytes have come for too long.
@@ -191,33 +221,4 @@ func (w *watchedBody) explain(err error) error {
 	}
 	return passing{fmt.Errorf("the connection to %s failed (%w); check the network and HF_ENDPOINT, then run again to resume",
 		w.client.endpoint.Host, cmp.Or(context.Cause(w.ctx), err))}
-}
-
-// passing marks a failure that another try may not meet.
-type passing struct{ error }
-
-func (p passing) Unwrap() error { return p.error }
-
-const attempts = 4
-
-// retry repeats try, with growing pauses, while it fails in a way that may pass.
-func (c client) retry(ctx context.Context, try func(context.Context) error) error {
-	for attempt := 0; ; attempt++ {
-		err := try(ctx)
-		if _, mayPass := errors.AsType[passing](err); !mayPass || attempt == attempts-1 {
-			return err
-		}
-		if err := sleep(ctx, c.backoff<<attempt); err != nil {
-			return err
-		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -9,10 +9,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 )
 
 var errChecksum = errors.New("what arrived does not match the hub's checksum, and was discarded; run again, and check any proxy in between")
@@ -23,11 +21,12 @@ func (r *repository) fetch(ctx context.Context, commit, name string) error {
 	if r.cache.has(commit, name) {
 		return nil
 	}
-	var f remoteFile
-	err := r.retry(ctx, func(ctx context.Context) (err error) {
+	var err error
+	seen, known := r.previewed[name]
+	f := seen.remoteFile
+	if !known {
 		f, err = r.describe(ctx, commit, name)
-		return err
-	})
+	}
 	if err == nil {
 		err = r.fetchLocked(ctx, commit, f)
 	}
@@ -42,7 +41,7 @@ func (r *repository) fetchLocked(ctx context.Context, commit string, f remoteFil
 	partial := blob + ".incomplete"
 	unlock, err := lock(ctx, filepath.Join(r.cache.locks, f.checksum+".lock"), func() {
 		if info, err := os.Stat(partial); err == nil { // show the other process's download
-			r.progress(Progress{f.name, info.Size(), f.size})
+			r.Progress(Progress{f.name, info.Size(), f.size})
 		}
 	})
 	if err != nil {
@@ -55,6 +54,9 @@ func (r *repository) fetchLocked(ctx context.Context, commit string, f remoteFil
 
 	isNew := f.verify(ctx, blob) != nil
 	if isNew {
+		if _, err := os.Stat(partial); err != nil && r.previewed[f.name].start != nil && os.MkdirAll(filepath.Dir(partial), 0o777) == nil {
+			_ = os.WriteFile(partial, r.previewed[f.name].start, 0o666) // the download goes on from whatever is written
+		}
 		if err := r.download(ctx, f, partial); err != nil {
 			return err
 		}
@@ -93,7 +95,7 @@ func (r *repository) complete(ctx context.Context, f remoteFile, path string) (e
 	if t.done, err = file.Seek(0, io.SeekEnd); err != nil {
 		return err
 	}
-	r.progress(Progress{f.name, min(t.done, f.size), f.size})
+	r.Progress(Progress{f.name, min(t.done, f.size), f.size})
 	for t.done < f.size {
 		before := t.done
 		if err := r.retry(ctx, t.resume); err != nil {
@@ -115,29 +117,19 @@ type transfer struct {
 
 // resume makes one request for what is missing.
 func (t *transfer) resume(ctx context.Context) error {
-	response, err := t.request(ctx, http.MethodGet, t.remote.address, t.done)
+	body, _, err := t.open(ctx, t.remote, t.done, t.remote.size)
 	if err != nil {
 		return err
 	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusPartialContent { // the server starts from the beginning
-		_, err = io.CopyN(io.Discard, response.Body, t.done)
-	} else if !strings.HasPrefix(response.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", t.done)) {
-		return errors.New("the server sent another part than was asked for; check any proxy in between")
-	}
-	if err == nil {
-		_, err = io.CopyN(t, response.Body, t.remote.size-t.done)
-	}
-	if errors.Is(err, io.EOF) {
-		return passing{errors.New("the server stopped before the end of the file; run again to resume")}
-	}
-	return err
+	defer body.Close()
+	_, err = io.CopyN(t, body, t.remote.size-t.done)
+	return endedEarly(err)
 }
 
 func (t *transfer) Write(p []byte) (int, error) {
 	n, err := t.file.Write(p)
 	t.done += int64(n)
-	t.progress(Progress{t.remote.name, t.done, t.remote.size})
+	t.Progress(Progress{t.remote.name, t.done, t.remote.size})
 	return n, err
 }
 

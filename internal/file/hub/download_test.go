@@ -118,7 +118,7 @@ func TestWrongBytesNeverReachTheCache(t *testing.T) {
 		blobs, err := os.ReadDir(filepath.Join(m.Cache, "blobs"))
 		require.NoError(t, err)
 		require.Empty(t, blobs)
-		require.NoDirExists(t, filepath.Join(m.Cache, "snapshots"))
+		require.Empty(t, filesIn(filepath.Join(m.Cache, "snapshots")))
 	}
 }
 

@@ -4,6 +4,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/lockstep/lockstep/internal/file/tensor"
 )
 
 // DefaultModel is the chat model used when none is named.
@@ -21,10 +24,13 @@ const DefaultModel = "HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0"
 
 // Options are a caller's choices. The rest comes from the HF_ variables.
 type Options struct {
-	Offline   bool           // use only the cache
-	NoWeights bool           // leave out a folder's weights; a GGUF file comes whole
-	MTP       bool           // prefer a lone MTP layer to a whole model
-	Progress  func(Progress) // if set, called often during a download, by the goroutine that called Resolve
+	Offline   bool              // use only the cache
+	Latest    bool              // fail rather than use a cached copy that may be old, unless offline
+	NoWeights bool              // leave out a folder's weights; a GGUF file comes whole
+	MTP       bool              // prefer a lone MTP layer to a whole model
+	Checks    *Checks           // if set, they may refuse a model before its weights are downloaded
+	Progress  func(Progress)    // if set, called often during a download, by the goroutine that called Resolve
+	Notice    func(line string) // if set, told of waits and failed updates
 }
 
 // Progress is the state of one file's download. Done may start above zero, when
@@ -38,28 +44,27 @@ type Progress struct {
 type Location struct {
 	Path   string // a file or a folder
 	Suffix string // the format asked for at load; empty if none was, or if it picked the file
-	Name   string // the hub's name for the model, suffix included; empty for a local one
+	Name   string // the hub's name for the model, with the suffix and without the revision; empty for a local one
+
+	Revision string // the commit; empty for a local model
 }
 
-// Resolve finds the model that spec names: a file, a folder or ORG/REPO, each
-// with an optional :SUFFIX. What exists on disk wins over a repository.
+// Resolve finds the model that spec names: a file, a folder or ORG/REPO[@REVISION],
+// each with an optional :SUFFIX. What exists on disk wins over a repository.
 func Resolve(ctx context.Context, spec string, o Options) (Location, error) {
-	local, id, err := parse(spec)
-	if id == "" {
+	local, n, err := parse(spec)
+	if n.id == "" {
 		return local, err
 	}
 	s, err := readSettings()
 	if err != nil {
 		return Location{}, err
 	}
-	s.offline = s.offline || o.Offline
-	r := newRepository(id, s, o.Progress)
-	r.noWeights, r.mtp = o.NoWeights, o.MTP
-	location, err := r.resolve(ctx, local.Suffix)
+	location, err := newRepository(n, s, o).resolve(ctx, n.suffix)
 	if err != nil {
 		return Location{}, fmt.Errorf("%s: %w", spec, err)
 	}
-	location.Name = strings.TrimSuffix(id+":"+local.Suffix, ":")
+	location.Name = name{id: n.id, suffix: n.suffix}.String()
 	return location, nil
 }
 
@@ -69,25 +74,36 @@ func CheckName(spec string) error {
 	return err
 }
 
-// parse returns a model on disk, or else a repository's id and the suffix alone.
-func parse(spec string) (local Location, id string, err error) {
+// name is a model on the hub.
+type name struct{ id, revision, suffix string }
+
+func (n name) String() string {
+	return strings.TrimSuffix(strings.TrimSuffix(n.id+"@"+n.revision, "@")+":"+n.suffix, ":")
+}
+
+// parse returns a model on disk, or else its name on the hub.
+func parse(spec string) (local Location, n name, err error) {
 	if spec == "" {
-		return Location{}, "", errors.New("the model's name is empty; name a file, a folder or ORG/REPO")
+		return local, n, errors.New("the model's name is empty; name a file, a folder or ORG/REPO")
 	}
 	if _, err := os.Stat(spec); err == nil {
-		return Location{Path: spec}, "", nil
+		return Location{Path: spec}, n, nil
 	}
-	name, suffix := splitSuffix(spec)
-	if _, err = os.Stat(name); err == nil {
-		return Location{Path: name, Suffix: suffix}, "", nil
+	rest, suffix := splitSuffix(spec)
+	if _, err = os.Stat(rest); err == nil {
+		return Location{Path: rest, Suffix: suffix}, n, nil
 	}
-	if id, ok := repositoryID(name); ok {
-		return Location{Suffix: suffix}, id, nil
+	repository, revision, pinned := strings.Cut(rest, "@")
+	id, isID := repositoryID(repository)
+	switch {
+	case isID && pinned && !(safeName(revision) && revision != "." && path.Clean(revision) == revision):
+		err = fmt.Errorf("%s: %q is no branch, tag or commit; write ORG/REPO@REVISION, and any :SUFFIX after it", spec, revision)
+	case isID:
+		return local, name{id, revision, suffix}, nil
+	case errors.Is(err, fs.ErrNotExist):
+		err = cmp.Or(tensor.RefuseParts(rest), error(missingError(rest)))
 	}
-	if errors.Is(err, fs.ErrNotExist) {
-		err = missingError(name)
-	}
-	return Location{}, "", err
+	return local, n, err
 }
 
 // missingError is a path that does not exist.

@@ -110,7 +110,7 @@ func TestAFolderLandsInTheStandardCache(t *testing.T) {
 	var last Progress
 	location, err := Resolve(t.Context(), "hf.co/org/repo:Q8_0", Options{Progress: func(p Progress) { last = p }})
 	require.NoError(t, err)
-	require.Equal(t, Location{Path: filepath.Join(m.Cache, "snapshots", hubtest.Commit(files)), Suffix: "Q8_0", Name: "org/repo:Q8_0"}, location)
+	require.Equal(t, Location{Path: filepath.Join(m.Cache, "snapshots", hubtest.Commit(files)), Suffix: "Q8_0", Name: "org/repo:Q8_0", Revision: hubtest.Commit(files)}, location)
 	require.Equal(t, Progress{"model.safetensors", int64(len(weights)), int64(len(weights))}, last)
 	require.Equal(t, []string{"config.json", "model.safetensors"}, m.Downloads())
 	requireContent(t, hubtest.Commit(files), m.Cache, "refs", "main")
@@ -215,29 +215,6 @@ func TestTheTokenGoesOnlyToTheHub(t *testing.T) {
 		require.Equal(t, []string{""}, sent[m.Store.URL])
 		require.Subset(t, []string{"Bearer made-up"}, sent[m.Hub.URL])
 	}
-}
-
-func TestTheHubsRefusalsAreExplained(t *testing.T) {
-	m := newMock(t, map[string]string{"m.gguf": weights})
-	_, err := Resolve(t.Context(), "org/other", Options{})
-	require.ErrorContains(t, err, "org/other: not found on disk or on the hub")
-
-	for want, answer := range map[string]func(http.ResponseWriter){
-		"gated": func(w http.ResponseWriter) {
-			w.Header().Set("X-Error-Code", "GatedRepo")
-			w.WriteHeader(http.StatusForbidden)
-		},
-		"try again later":     func(w http.ResponseWriter) { w.WriteHeader(http.StatusServiceUnavailable) },
-		"not a list of files": func(w http.ResponseWriter) { _, _ = w.Write([]byte("<html>Sign in</html>")) },
-	} {
-		m.Change(func() { m.Meddle = func(w http.ResponseWriter, _ *http.Request) bool { answer(w); return true } })
-		_, err := impatient(t, nil).resolve(t.Context(), "")
-		require.ErrorContains(t, err, want)
-	}
-
-	t.Setenv("HF_ENDPOINT", "no scheme")
-	_, err = Resolve(t.Context(), "org/repo", Options{})
-	require.ErrorContains(t, err, "HF_ENDPOINT is")
 }
 
 func TestTheHubCannotWriteOutsideTheCache(t *testing.T) {

@@ -41,3 +41,29 @@ func isInPlace(file *flock.Flock) bool {
 	named, namedErr := os.Stat(file.Path())
 	return heldErr == nil && namedErr == nil && os.SameFile(held, named)
 }
+
+var errLocked = errors.New("another program is downloading it; wait for that to end, or stop it")
+
+// lockAll takes the locks of the given names in a folder, and waits for none.
+func lockAll(folder string, names []string) (unlock func(), err error) {
+	noWait, cancel := context.WithCancel(context.Background())
+	cancel()
+	var held []func()
+	unlock = func() {
+		for _, release := range held {
+			release()
+		}
+	}
+	for _, name := range names {
+		release, err := lock(noWait, filepath.Join(folder, name), func() {})
+		if errors.Is(err, context.Canceled) {
+			err = errLocked
+		}
+		if err != nil {
+			unlock()
+			return nil, err
+		}
+		held = append(held, release)
+	}
+	return unlock, nil
+}

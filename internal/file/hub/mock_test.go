@@ -23,7 +23,7 @@ func impatient(t *testing.T, progress func(Progress)) *repository {
 	s, err := readSettings()
 	require.NoError(t, err)
 	s.backoff = time.Millisecond
-	return newRepository("org/repo", s, progress)
+	return newRepository(name{id: "org/repo"}, s, Options{Progress: progress})
 }
 
 func requireContent(t *testing.T, want string, path ...string) {

@@ -25,12 +25,15 @@ type settings struct {
 	stall   time.Duration // without a byte, before a request is given up
 	glance  time.Duration // for the hub to say whether a cached model is current
 	backoff time.Duration // before the first retry; it doubles
+
+	patience time.Duration // the longest wait that the hub may ask for
 }
 
 func readSettings() (settings, error) {
 	s := settings{
 		offline: slices.Contains([]string{"1", "true", "yes", "on"}, strings.ToLower(os.Getenv("HF_HUB_OFFLINE"))),
 		stall:   30 * time.Second, glance: 1500 * time.Millisecond, backoff: 250 * time.Millisecond,
+		patience: 5 * time.Minute, // the window of its rate limits
 	}
 	if stall, err := time.ParseDuration(os.Getenv("HF_HUB_DOWNLOAD_TIMEOUT") + "s"); err == nil && stall > 0 {
 		s.stall = stall

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,6 +28,7 @@ type Mock struct {
 
 	lock     sync.Mutex
 	Files    map[string]string
+	Refs     map[string]map[string]string // the files of other branches and tags than main
 	Requests []*http.Request
 	Meddle   func(w http.ResponseWriter, r *http.Request) (answered bool)
 }
@@ -67,7 +69,7 @@ func Checksum(content string) string {
 func (m *Mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m.lock.Lock()
 	m.Requests = append(m.Requests, r)
-	files, meddle := m.Files, m.Meddle
+	files, meddle := m.filesAt(r), m.Meddle
 	m.lock.Unlock()
 	if meddle != nil && meddle(w, r) {
 		return
@@ -75,7 +77,10 @@ func (m *Mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	name, isResolve := strings.CutPrefix(r.URL.Path, "/"+m.id+"/resolve/"+Commit(files)+"/")
 	content, exists := files[strings.TrimPrefix(name, "/store/")]
 	switch {
-	case r.URL.Path == "/api/models/"+m.id+"/revision/main":
+	case files == nil:
+		w.Header().Set("X-Error-Code", "RevisionNotFound")
+		w.WriteHeader(http.StatusNotFound)
+	case strings.HasPrefix(r.URL.Path, "/api/models/"+m.id+"/revision/"):
 		var siblings []map[string]string
 		for _, name := range slices.Sorted(maps.Keys(files)) {
 			siblings = append(siblings, map[string]string{"rfilename": name})
@@ -84,7 +89,7 @@ func (m *Mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case !exists:
 		http.Error(w, "", http.StatusUnauthorized)
 	case isResolve:
-		next := "/store/" + name
+		next := "/store/" + name + "?" + Commit(files)
 		w.Header().Set("X-Linked-Etag", `"`+Checksum(content)+`"`)
 		if len(content) >= Large {
 			next = m.Store.URL + next
@@ -95,6 +100,20 @@ func (m *Mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Etag", `"not the checksum"`)
 		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader([]byte(content)))
 	}
+}
+
+// filesAt finds the revision that a request is about. Like the real hub, it wants the slashes in a ref escaped.
+func (m *Mock) filesAt(r *http.Request) map[string]string {
+	ref, isListing := strings.CutPrefix(r.URL.EscapedPath(), "/api/models/"+m.id+"/revision/")
+	for name, files := range m.Refs {
+		if ref == url.PathEscape(name) || strings.Contains(r.URL.String(), Commit(files)[:7]) {
+			return files
+		}
+	}
+	if isListing && ref != "main" && !strings.HasPrefix(Commit(m.Files), ref) {
+		return nil
+	}
+	return m.Files
 }
 
 // Change runs a function while no request does.
