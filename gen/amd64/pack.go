@@ -10,15 +10,62 @@ import (
 	"github.com/lockstep/lockstep/internal/numeric/tile"
 )
 
-// packKernels writes a kernel for each integer format, which follows its tile.Route.
+// packKernels writes a kernel for each integer format, which follows its tile.Route, and one for 16-bit floats.
 func (a *assembler) packKernels() map[quant.Format]string {
-	names := map[quant.Format]string{}
+	halves := a.function("packHalves", table.LoadSignature, a.packHalves)
+	names := map[quant.Format]string{quant.F16: halves, quant.BF16: halves}
 	for _, format := range quant.All {
 		if !format.IsFloat() {
 			names[format] = a.function(fmt.Sprint("pack", format), table.LoadSignature, func() { a.pack(tile.RouteOf(format)) })
 		}
 	}
 	return names
+}
+
+// packHalves transposes eight columns at a time, with the lower eight rows in the vectors' upper halves, and then the rest one by one.
+func (a *assembler) packHalves() {
+	const side = tile.Rows / 2
+	dst, src, stride := a.base("dst"), a.base("src"), a.length("src")
+	a.SHRQ(imm(4), stride)
+	lower, squares, rest := a.copyOf(stride), a.copyOf(stride), a.copyOf(stride)
+	a.SHLQ(imm(3), lower)
+	a.SHRQ(imm(4), squares)
+	a.ANDQ(imm(2*side-1), rest)
+
+	a.unlessZero(squares, func() {
+		a.repeat("square", squares, 1, func() {
+			from, to, row := a.vectors(side), a.vectors(side), a.copyOf(src)
+			for _, v := range from {
+				a.VMOVUPS(at(row, 0), xmm(v))
+				a.VINSERTI128(imm(1), at(row, 0).Idx(lower, 1), v, v)
+				a.ADDQ(stride, row)
+			}
+			for range 3 { // three perfect shuffles transpose eight by eight
+				for i := range side / 2 {
+					a.VPUNPCKLWD(from[side/2+i], from[i], to[2*i])
+					a.VPUNPCKHWD(from[side/2+i], from[i], to[2*i+1])
+				}
+				from, to = to, from
+			}
+			for i, v := range from {
+				a.VMOVUPS(v, at(dst, i*a.bytes))
+			}
+			a.advance(side*a.bytes, dst)
+			a.advance(2*side, src)
+		})
+	})
+	a.unlessZero(rest, func() {
+		a.repeat("column", rest, 2, func() {
+			row, weight := a.copyOf(src), a.GP16()
+			for i := range tile.Rows {
+				a.MOVW(at(row, 0), weight)
+				a.MOVW(weight, at(dst, 2*i))
+				a.ADDQ(stride, row)
+			}
+			a.advance(2*tile.Rows, dst)
+			a.advance(2, src)
+		})
+	})
 }
 
 // packedRows is how many rows of a tile are packed at a time: a vector's lanes.

@@ -13,7 +13,7 @@ import (
 
 func TestPackKernelsEqualPack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		blocks, seed := rapid.IntRange(1, 4).Draw(t, "blocks"), rapid.Uint64().Draw(t, "seed")
+		blocks, seed := rapid.IntRange(1, 20).Draw(t, "blocks"), rapid.Uint64().Draw(t, "seed")
 		for _, format := range quant.All {
 			rows := make([]byte, tile.Rows*blocks*format.Traits().Bytes)
 			format.Random(rows, seed, 1)

@@ -27,6 +27,9 @@ func prepareApart256AVX2(dst []byte, x []float32, token, tokens int, sumFactor i
 func skipBelowAVX2(x []float32, threshold float32) int
 
 //go:noescape
+func packHalvesAVX2(dst, src []byte)
+
+//go:noescape
 func packQ8_0AVX2(dst, src []byte)
 
 //go:noescape
@@ -770,6 +773,8 @@ var avx2 = &tile.Kernels{
 	},
 	Name: "avx2",
 	Pack: map[quant.Format]func(dst, src []byte){
+		quant.BF16:    packHalvesAVX2,
+		quant.F16:     packHalvesAVX2,
 		quant.IQ2_S:   packIQ2_SAVX2,
 		quant.IQ2_XS:  packIQ2_XSAVX2,
 		quant.IQ2_XXS: packIQ2_XXSAVX2,
@@ -1177,6 +1182,8 @@ var avxvnni = &tile.Kernels{
 	},
 	Name: "avxvnni",
 	Pack: map[quant.Format]func(dst, src []byte){
+		quant.BF16:    packHalvesAVX2,
+		quant.F16:     packHalvesAVX2,
 		quant.IQ2_S:   packIQ2_SAVX2,
 		quant.IQ2_XS:  packIQ2_XSAVX2,
 		quant.IQ2_XXS: packIQ2_XXSAVX2,
@@ -2111,6 +2118,8 @@ var avx512 = &tile.Kernels{
 	},
 	Name: "avx512",
 	Pack: map[quant.Format]func(dst, src []byte){
+		quant.BF16:    packHalvesAVX2,
+		quant.F16:     packHalvesAVX2,
 		quant.IQ2_S:   packIQ2_SAVX2,
 		quant.IQ2_XS:  packIQ2_XSAVX2,
 		quant.IQ2_XXS: packIQ2_XXSAVX2,
@@ -2682,6 +2691,8 @@ var avx512bw = &tile.Kernels{
 	},
 	Name: "avx512bw",
 	Pack: map[quant.Format]func(dst, src []byte){
+		quant.BF16:    packHalvesAVX2,
+		quant.F16:     packHalvesAVX2,
 		quant.IQ2_S:   packIQ2_SAVX2,
 		quant.IQ2_XS:  packIQ2_XSAVX2,
 		quant.IQ2_XXS: packIQ2_XXSAVX2,
