@@ -62,7 +62,7 @@ func TestImportsPointDown(t *testing.T) {
 				assert.False(t, strings.HasPrefix(name, "gen/") && strings.HasPrefix(imported, "kernels/"),
 					"%s imports %s, so broken kernels could not be generated again", name, imported)
 				if path.Dir(path.Dir(name)) == "internal/app/server" {
-					assert.True(t, imported == "internal/app/turn" || path.Dir(imported) == "internal/app/server",
+					assert.True(t, imported == "internal/app/turn" || imported == "internal/file/textfile" || path.Dir(imported) == "internal/app/server",
 						"%s imports %s, and so goes round the one way in", name, imported)
 				}
 				checked++

@@ -125,7 +125,7 @@ func TestABadCommandLineNamesItsFault(t *testing.T) {
 		"-ncmoe -1": "from 0 up", "--n-cpu-moe all": "--n-cpu-moe", "-ncmoed 1.5": "-ncmoed", "--cpu-moe=3": "switch",
 		"--device vulkan": "cmd/lockstep", "--device tpu": "no such device", "--speculative-mode on": "small_draft",
 		"--overrides spec_draft_length=x": "spec_draft_length", "--overrides fast": "KEY=VALUE",
-		"-f also.txt": "-p has given the prompt", "-j {oops": "line 1", "-j absent.json": "absent.json",
+		"-f also.txt": "no such file", "-j {oops": "line 1", "-j absent.json": "absent.json",
 		"--chat-template-file absent.jinja": "absent.jinja", "--chat-template-kwargs [1]": "--chat-template-kwargs",
 		"-m absent.gguf": "absent.gguf", "-md absent.gguf": "absent.gguf", "-m=": "empty",
 		"-sys caf\xe9": "not UTF-8", "--stop caf\xe9": "--stop",
@@ -164,7 +164,7 @@ func TestBadInputIsRefusedBeforeTheDownload(t *testing.T) {
 		"-p hi": "no whole copy", "-p hi --chat-template-file absent.jinja": "--chat-template-file absent.jinja",
 		"chat --chat-template-file BROKEN": "unusable", "--dry-run --chat-template-file BROKEN": "unusable",
 		"-p hi -md absent.gguf": "absent.gguf", "-p hi --spec-type eagle": "-md",
-		`chat -j {"dependentSchemas":{"a":{}}}`: "dependentSchemas", "check --device tpu": "no such device",
+		`chat -j {"$dynamicRef":"#a"}`: "$dynamicRef", "check --device tpu": "no such device",
 		"bench --prompts BROKEN": "line 1", "bench --prompts builtin -n 0": "-n 0",
 		"bench --rows 999": "--rows", "bench --peer ./absent": "--peer",
 	} {

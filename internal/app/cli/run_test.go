@@ -136,7 +136,7 @@ func TestJSONSchema(t *testing.T) {
 	} {
 		assert.JSONEq(t, `{"a": 1}`, generate(t, model, "", append(args, "-p", "hi", "-n", "100")...).Text)
 	}
-	assert.Contains(t, fail(t, "", "-m", model, "-p", "hi", "-j", `{"dependentSchemas": {"a": {}}}`), "dependentSchemas")
+	assert.Contains(t, fail(t, "", "-m", model, "-p", "hi", "-j", `{"$dynamicRef": "#a"}`), "$dynamicRef")
 }
 
 func TestCtrlCStopsCleanly(t *testing.T) {
