@@ -28,7 +28,7 @@ func TestCommand(t *testing.T) {
 	options.Sampling.IgnoreEOS = true
 	var out, progress bytes.Buffer
 	require.NoError(t, Command(t.Context(), config, options, &out, &progress))
-	require.Contains(t, progress.String(), "skipping line 1: the prompt has")
+	require.Contains(t, progress.String(), "skipping line 1: the prompt is too long")
 	var got report
 	require.NoError(t, json.Unmarshal(out.Bytes(), &got))
 	require.Len(t, got.Tasks, got.All.Prompts)
