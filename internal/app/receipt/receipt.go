@@ -77,6 +77,7 @@ type Settings struct {
 
 	MaxTokens int      `json:"max_tokens"`
 	Stop      []string `json:"stop"`
+	EndTokens []int32  `json:"end_tokens"` // beside the model's own
 	// JSON is kept in strings, since the order of its keys matters and other programs do not keep that.
 	Schema string `json:"json_schema"`
 	Tools  string `json:"tools"`
@@ -120,7 +121,7 @@ func NewSettings(s sample.Settings) Settings {
 		RepeatLastN: s.RepeatLastN, RepeatPenalty: s.RepeatPenalty, PresencePenalty: s.PresencePenalty, FrequencyPenalty: s.FrequencyPenalty,
 		DRYMultiplier: s.DRYMultiplier, DRYBase: s.DRYBase, DRYAllowedLength: s.DRYAllowedLength, DRYLastN: s.DRYLastN,
 		DRYBreakers: append([]string{}, s.DRYBreakers...), LogitBias: []Bias{}, BannedTokens: []int32{}, IgnoreEOS: s.IgnoreEOS,
-		Stop: []string{}, Kind: Text, Reasoning: Unasked,
+		Stop: []string{}, EndTokens: []int32{}, Kind: Text, Reasoning: Unasked,
 	}
 	if len(s.Order) == 0 {
 		settings.Samplers = sample.DefaultOrder

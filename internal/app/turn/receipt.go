@@ -9,9 +9,13 @@ import (
 // receipt records a reply that has ended, with all of the plan that its draws and its end depend on.
 func (p *plan) receipt(sampling Sampling, reply *Reply) *Receipt {
 	s := receipt.NewSettings(sampling)
-	s.Stop, s.Schema = append(s.Stop, p.Stop...), string(p.Schema)
+	s.Stop, s.EndTokens, s.Schema = append(s.Stop, p.Stop...), append(s.EndTokens, p.Ends...), string(p.Schema)
 	if s.MaxTokens = p.model.Context() - len(reply.Prompt); p.MaxTokens >= 0 {
 		s.MaxTokens = min(s.MaxTokens, p.MaxTokens)
+	}
+	if p.NewCut != nil && reply.Finish == Length {
+		// A cut may follow the clock, so it is recorded as a length. What it dropped of the last token may hold a stop string.
+		s.MaxTokens, s.Stop = len(reply.Tokens), []string{}
 	}
 	if p.offered() {
 		s.Tools, s.ToolChoice, s.ToolName, s.OneCall = string(p.Tools), string(p.ToolChoice), p.ToolName, p.OneCall
@@ -47,7 +51,7 @@ func (p *plan) receipt(sampling Sampling, reply *Reply) *Receipt {
 func (m *Model) restore(r *Receipt) (*plan, error) {
 	s := &r.Settings
 	p := &plan{model: m, prompts: [][]int32{r.PromptTokens}, Request: Request{
-		Sampling: r.Sampling(), MaxTokens: s.MaxTokens, Stop: s.Stop, Digest: true,
+		Sampling: r.Sampling(), MaxTokens: s.MaxTokens, Stop: s.Stop, Ends: s.EndTokens, Digest: true,
 	}}
 	if s.Schema != "" {
 		p.Schema = []byte(s.Schema)

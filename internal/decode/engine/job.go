@@ -180,7 +180,7 @@ func (j *job) take(c choice, logits sample.Logits, tok *tokenizer.Tokenizer) Tok
 	if j.over() {
 		piece += j.decoder.Flush()
 	}
-	if j.Cut != nil {
+	if j.Cut != nil && j.finish != Stop {
 		if keep, cut := j.Cut(piece); cut {
 			piece, j.finish = piece[:keep], Length
 		}

@@ -184,6 +184,11 @@ func (e *Engine) check(r *Request) error {
 			return &RequestError{Field: "prompt", Problem: fmt.Sprintf("the prompt has token %d, but the model's ids go from 0 to %d", token, size-1)}
 		}
 	}
+	for _, token := range r.Ends {
+		if token < 0 || int(token) >= e.config.Target.Vocabulary {
+			return &RequestError{Field: "end_tokens", Problem: fmt.Sprintf("the model has no token %d to end a reply", token)}
+		}
+	}
 	for _, stop := range r.Stop {
 		if stop == "" || !utf8.ValidString(stop) {
 			return &RequestError{Field: "stop", Problem: fmt.Sprintf("the stop string %q is empty or not UTF-8; give some text, or leave it out", stop)}

@@ -27,7 +27,7 @@ func create(x *api.Exchange) error {
 		return err
 	}
 	reply := x.Replies[0]
-	return x.SendJSON(c.message(c.ending(reply), turn.Total(reply)))
+	return x.SendJSON(api.WithReceipt(c.message(c.ending(reply), turn.Total(reply)), reply))
 }
 
 // composer makes a reply's blocks and a stream's events in the same steps, so that the two cannot differ.
@@ -53,7 +53,7 @@ func (c *composer) add(e turn.Event) error {
 		c.call(e.Call)
 	case turn.End:
 		c.closeText()
-		c.send("message_delta", object{"delta": c.ending(e.Reply), "usage": newUsage(turn.Total(e.Reply))})
+		c.send("message_delta", api.WithReceipt(object{"delta": c.ending(e.Reply), "usage": newUsage(turn.Total(e.Reply))}, e.Reply))
 		c.send("message_stop", object{})
 	}
 	return c.err

@@ -74,10 +74,10 @@ func (r *request) result(x *api.Exchange, index int, reply *turn.Reply, drawn []
 			result["completion_probabilities"] = probabilities(vocabulary, drawn...)
 		}
 	}
-	if len(r.only) == 0 {
-		return result
+	if len(r.only) > 0 {
+		result = pick(result, r.only, &x.Notes)
 	}
-	return pick(result, r.only, &x.Notes)
+	return api.WithReceipt(result, reply)
 }
 
 func stopType(reply *turn.Reply) string {
