@@ -44,7 +44,6 @@ type channelReader struct {
 	inBody  bool
 	fresh   bool            // the body has no text yet
 	written [Arguments]bool // whether a field has any
-	shown   DeltaKind       // the field that Show is in
 
 	callee    string // of a body that is arguments, which are held until it ends
 	arguments []byte
@@ -160,37 +159,4 @@ func (p *Parser) writeInChannel(text string) {
 			p.openBody(readHeader(r.header))
 		}
 	}
-}
-
-// Show is Push, and then Flush if the text is the last, for a reader who wants one text. Most replies are shown as
-// they are. One in channels is shown without its headers and calls, and with its reasoning in [ThinkTags].
-func (p *Parser) Show(text string, last bool) string {
-	deltas := p.Push(text)
-	if last {
-		deltas = append(deltas, p.Flush()...)
-	}
-	r := p.channels
-	if r == nil {
-		return text
-	}
-	var shown strings.Builder
-	turnTo := func(field DeltaKind, mark string) {
-		if r.shown != field {
-			r.shown = field
-			shown.WriteString(mark)
-		}
-	}
-	for _, d := range deltas {
-		switch d.Kind {
-		case Reasoning:
-			turnTo(Reasoning, ThinkTags.Start+"\n")
-			shown.WriteString(d.Text)
-		case Content:
-			turnTo(Content, "\n"+ThinkTags.End+"\n\n")
-			shown.WriteString(d.Text)
-		case CallName:
-			turnTo(Content, "\n"+ThinkTags.End+"\n\n")
-		}
-	}
-	return shown.String()
 }

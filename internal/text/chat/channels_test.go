@@ -86,16 +86,6 @@ func TestAnyReplyInChannelsKeepsItsTextAndShowsNoMark(t *testing.T) {
 	})
 }
 
-func TestShow(t *testing.T) {
-	const reply = analysis + "So." + next + final + "Yes <"
-	parser, shown := NewParser(Harmony, inHeader), ""
-	for i, c := range reply {
-		shown += parser.Show(string(c), i == len(reply)-1)
-	}
-	assert.Equal(t, "<think>\nSo.\n</think>\n\nYes <", shown)
-	assert.Equal(t, reply, NewParser(qwen, inHeader).Show(reply, true))
-}
-
 func TestAConversationInChannelsLosesNoCallOrInstruction(t *testing.T) {
 	f, g := ToolCall{ID: "1", Name: "f"}, ToolCall{ID: "2", Name: "g"}
 	question, ofF, ofG := Message{Role: "user"}, Message{Role: "tool", ToolCallID: "1"}, Message{Role: "tool", ToolCallID: "2"}
