@@ -39,18 +39,35 @@ func (l *learning) fit(r Request) (Request, error) {
 		}
 		afterResult = isResult
 	}
-	r.Messages = fitted
-	if !l.noTools || len(fitted) == 0 {
+	if r.Messages = fitted; len(fitted) == 0 {
 		return r, nil
 	}
-	var tools []json.RawMessage
-	if len(r.Tools) > 0 && json.Unmarshal(r.Tools, &tools) != nil {
-		return r, errors.New(badTools)
+	if l.noTools {
+		var tools []json.RawMessage
+		if len(r.Tools) > 0 && json.Unmarshal(r.Tools, &tools) != nil {
+			return r, errors.New(badTools)
+		}
+		if r.Tools = nil; len(tools) > 0 {
+			r.Messages = l.instruct(fitted, l.format.Calls.describe(tools))
+		}
 	}
-	if r.Tools = nil; len(tools) > 0 {
-		r.Messages = l.instruct(fitted, l.format.Calls.describe(tools))
+	if role := fitted[len(fitted)-1].Role; l.systemInLast && (role == "tool" || role == "assistant" && r.Continue) {
+		r.Messages = systemToLastUser(r.Messages)
 	}
 	return r, nil
+}
+
+// systemToLastUser keeps the system message where the template had it while the user's was the last message.
+func systemToLastUser(messages []Message) []Message {
+	if role := messages[0].Role; role == "system" || role == "developer" {
+		for i, m := range slices.Backward(messages) {
+			if m.Role == "user" {
+				messages[i].setText(paragraphs("\n\n", messages[0].text(), m.text()))
+				return messages[1:]
+			}
+		}
+	}
+	return messages
 }
 
 // instruct adds to the system message, or puts both before the first of the user if the template takes none.
@@ -238,7 +255,7 @@ func shortID(hash []byte) string {
 
 // id maps a client's id to one that the template accepts, the same for a call and for its result.
 func (h habits) id(id string) string {
-	if !h.shortIDs || len(id) == shortIDLength {
+	if !h.shortIDs || id == "" || len(id) == shortIDLength {
 		return id
 	}
 	hash := sha256.Sum256([]byte(id))

@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -85,6 +86,55 @@ func TestIDsAreWhatATemplateTakesBack(t *testing.T) {
 	require.NoError(t, err)
 	_, id, _ := strings.Cut(prompt.Text, "wet for ")
 	assert.Contains(t, prompt.Text, `"b": true}, "id": "`+id[:9]+`"}`)
+}
+
+func TestCallsWithoutIDsGetThemOnlyIfATemplateNeedsThem(t *testing.T) {
+	request := afterTwoCalls("wet")
+	request.Messages[2].ToolCalls[0].ID, request.Messages[2].ToolCalls[1].ID = "", ""
+	request.Messages[3].ToolCallID, request.Messages[4].ToolCallID = "", ""
+	prompt, err := sample(t, "list").Encode(tiny(t), request)
+	require.NoError(t, err)
+	ids := regexp.MustCompile(`(?s)"id": "(\w{9})".*"id": "(\w{9})".*wet for (\w{9}).*dry for (\w{9})<.*user\nSo`).FindStringSubmatch(prompt.Text)
+	require.Len(t, ids, 5, prompt.Text)
+	assert.NotEqual(t, ids[1], ids[2])
+	assert.Equal(t, ids[1:3], ids[3:])
+	assert.Empty(t, request.Messages[2].ToolCalls[0].ID, "the caller's messages are left alone")
+
+	const source = "{{ tools }}{% for m in messages %}{% for c in m.tool_calls %}<call ID>{{ c.function | tojson }}{% endfor %}{{ m.content }}{% endfor %}"
+	for id, want := range map[string]string{"{{ c.id }}": "<call >", "{{ '#' + c.id }}": "<call #call_2_1>"} {
+		prompt, err := encode(t, strings.Replace(source, "ID", id, 1), request)
+		require.NoError(t, err)
+		assert.Contains(t, prompt.Text, want)
+	}
+}
+
+// strictTurns has the demands of Mistral Nemo's template.
+const strictTurns = `{{ tools }}{% for m in messages if m.role != 'system' %}
+{{- raise_exception('Answer first.') if m.role == 'user' and not loop.first and loop.previtem.role != 'assistant' }}[{{ m.role }}]
+{{- messages[0].content + '\n\n' if loop.last and m.role == 'user' and messages[0].role == 'system' }}{{ m.content }}
+{%- for c in m.tool_calls %}<call>{{ c.function | tojson }}{% endfor %}{% endfor %}`
+
+func TestAUserMaySpeakAfterAResult(t *testing.T) {
+	request := afterTwoCalls("wet")
+	prompt, err := encode(t, strictTurns, request)
+	require.NoError(t, err)
+	assert.True(t, strings.HasSuffix(prompt.Text, "[tool]wet[tool]dry\n\nSo?"), prompt.Text)
+
+	request.Messages = append(request.Messages[:2], request.Messages[5])
+	_, err = encode(t, strictTurns, request)
+	assert.ErrorContains(t, err, "Answer first.")
+}
+
+func TestTheSystemMessageOutlastsTheUsersTurn(t *testing.T) {
+	all := afterTwoCalls("wet").Messages
+	for _, request := range []Request{
+		{Messages: all[:2]}, {Messages: all[:5]},
+		{Messages: []Message{all[0], all[1], {Role: "assistant", Content: "It"}}, Continue: true},
+	} {
+		prompt, err := encode(t, strictTurns, request)
+		require.NoError(t, err)
+		assert.Contains(t, prompt.Text, "[user]Be brief.\n\nRain?")
+	}
 }
 
 func TestTemplatesWithDemands(t *testing.T) {

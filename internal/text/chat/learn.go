@@ -27,6 +27,7 @@ type habits struct {
 	textTools      bool   // and as a string of JSON, with or without any
 
 	noTools, noSystem bool // it has no place for these
+	systemInLast      bool // it shows the system message only if the last is a user's
 	dropsCalls        bool // of any message
 	dropsMixedCalls   bool // of a message that also has content
 	dropsResults      bool
@@ -84,7 +85,9 @@ func (t *Template) learn() *learning {
 	p.opening = p.afterQuestion(Request{Messages: []Message{question}})
 	answer := Message{Role: "assistant", Content: probeContent}
 	p.adopt(&p.wantsReasoning, func() bool { return p.shows(probeContent, question, answer) })
-	p.noSystem = !p.shows(probeContent, Message{Role: "system", Content: probeContent}, question)
+	system := Message{Role: "system", Content: probeThought}
+	p.noSystem = !p.shows(probeThought, system, question)
+	p.systemInLast = !p.noSystem && p.shows(probeContent, system, question, answer) && !p.shows(probeThought, system, question, answer)
 	p.findCalls()
 	p.learnReasoning()
 	answerEnding := p.learnAnswer()

@@ -126,11 +126,20 @@ func (t *Template) render(request Request, bos, eos string) (jinja.Text, error) 
 	if open {
 		request.Messages, request.Continue, request.NoGenerationPrompt = request.Messages[:len(request.Messages)-1], false, false
 	}
-	request, err := l.fit(request)
-	if err != nil {
-		return jinja.Text{}, err
+	attempt := func() (jinja.Text, error) {
+		fitted, err := l.fit(request)
+		if err != nil {
+			return jinja.Text{}, err
+		}
+		return t.renderAs(l.habits, fitted, bos, eos)
 	}
-	text, err := t.renderAs(l.habits, request, bos, eos)
+	text, err := attempt()
+	for i := 0; err != nil && i < len(amendments); i++ {
+		var changed bool
+		if request.Messages, changed = amendments[i](request.Messages); changed {
+			text, err = attempt()
+		}
+	}
 	if open && err == nil {
 		text = l.resume(text, thought)
 	}
