@@ -45,6 +45,14 @@ func TestUnknownFieldsAreNamedInTheLogAndChangeNothing(t *testing.T) {
 	assert.ElementsMatch(t, []string{"x", "stream_options.x", "messages[0].x", "messages[0].content[0].x", "tools[0].x", "tools[0].function.x"}, named)
 }
 
+func TestTheLogNamesKeywordsThatHoldNothing(t *testing.T) {
+	r := newRig(t)
+	line := r.logOf(t, func() {
+		post[any](t, r, chatPath, chatWith(`"json_schema": {"type": "string", "format": "colour", "uiOrder": 1}`))
+	})
+	assert.Equal(t, []string{`schema keyword: format "colour" is not checked`, `schema keyword: "uiOrder" is not known`}, line.NoEffect)
+}
+
 func TestTheLogLineIsBounded(t *testing.T) {
 	r, fields := newRig(t), make([]string, 2000)
 	for i := range fields {

@@ -34,7 +34,7 @@ func (p *plan) constrain() error {
 
 func (p *plan) holdTo(state *grammar.State) {
 	for _, note := range state.Notes() {
-		p.note("format", note)
+		p.note("schema keyword", note)
 	}
 	p.grammar = state
 }

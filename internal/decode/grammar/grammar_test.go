@@ -228,6 +228,6 @@ func TestOneImpossibleToolRefusesThemAll(t *testing.T) {
 func TestNotesNameWhatHasNoEffect(t *testing.T) {
 	start := compile(t, Schema([]byte(`{"prefixItems":[{"format":"colour"},{"format":"colour"},{"format":"date"},{"format":"int32"}]}`)))
 	assert.Equal(t, []string{`format "colour" is not checked`}, start.Notes())
-	assert.Equal(t, []string{`schema keyword "maxlength" is not known`}, compile(t, Schema([]byte(`{"maxlength":1,"x-a":1}`))).Notes())
+	assert.Equal(t, []string{`"maxlength" is not known`}, compile(t, Schema([]byte(`{"maxlength":1,"x-a":1}`))).Notes())
 	assert.Len(t, compile(t, Schema([]byte(`{"prefixItems":[`+list(50, `{"format":"%d-%d"}`)+`]}`))).Notes(), maxNotes)
 }

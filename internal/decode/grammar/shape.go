@@ -199,7 +199,7 @@ func (c *compiler) ownShape(schema *value) *shape {
 		case slices.Contains(unsupported, member.key), c.draft == draft3 && slices.Contains(onlyInDraft3, member.key):
 			c.refuse(member, "is not a supported keyword; remove it")
 		case !known:
-			c.note("schema keyword %.40q is not known", member.key)
+			c.note("%.40q is not known", member.key)
 		case !keyword.accepts(member):
 			c.refuse(member, "must be %s", keyword.usage)
 		case keyword.about == 0:
