@@ -35,6 +35,17 @@ func TestChatKeepsTheConversationAndItsCache(t *testing.T) {
 	assert.Len(t, turns[3][1], 2, "/clear")
 }
 
+func TestAnUnknownChatCommandIsNotSent(t *testing.T) {
+	model := tinyModel(t)
+	o := succeed(t, "/regen\n", "chat", model)
+	assert.Empty(t, o.stdout)
+	assert.Regexp(t, `no command "/regen".*\n/clear.*/undo.*/exit`, o.stderr)
+	for typed, sent := range map[string]string{"//regen": "/regen", "/usr/bin is?": "/usr/bin is?", "/no_think": "/no_think"} {
+		flags := []string{"-m", model, "-n", "12", "-s", "1"}
+		assert.Equal(t, succeed(t, sent, flags...).stdout, succeed(t, typed+"\n", append(flags, "chat")...).stdout, typed)
+	}
+}
+
 func TestChatRefusesUTF16WithoutItsMark(t *testing.T) {
 	assert.Contains(t, fail(t, inUTF16("hi\n")[2:], "chat", tinyModel(t), "-n", "1"), "not UTF-8")
 }
