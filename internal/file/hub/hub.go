@@ -96,7 +96,7 @@ func parse(spec string) (local Location, n name, err error) {
 	repository, revision, pinned := strings.Cut(rest, "@")
 	id, isID := repositoryID(repository)
 	switch {
-	case isID && pinned && !(safeName(revision) && revision != "." && path.Clean(revision) == revision):
+	case isID && pinned && (!safeName(revision) || revision == "." || path.Clean(revision) != revision):
 		err = fmt.Errorf("%s: %q is no branch, tag or commit; write ORG/REPO@REVISION, and any :SUFFIX after it", spec, revision)
 	case isID:
 		return local, name{id, revision, suffix}, nil
