@@ -39,7 +39,7 @@ class Reply:
 
     def speed(self) -> float:
         """Tokens a second after the first, as the command line reports it."""
-        return (self.usage["completion_tokens"] - 1) / (self.last - self.first)
+        return float(self.usage["completion_tokens"] - 1) / (self.last - self.first)
 
 
 def user(text: str) -> Message:
@@ -52,7 +52,8 @@ def ask(url: str, messages: list[Message], tokens: int, **fields: Any) -> Reply:
         "stream": True, "stream_options": {"include_usage": True}, "token_sources": True, **fields,
     }
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    sent, text, times, usage = time.perf_counter(), "", [], {}
+    usage: dict[str, Any] = {}
+    sent, text, times = time.perf_counter(), "", []
     with opener.open(url + "/v1/chat/completions", json.dumps(body).encode()) as response:
         for line in response:
             if not line.startswith(b"data: {"):
