@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -17,25 +18,47 @@ var noMerge = merge{rank: math.MaxUint32, id: None}
 
 func pair(left, right int32) uint64 { return uint64(uint32(left))<<32 | uint64(uint32(right)) }
 
+// rule is a merge as a file lists it, in ids.
+type rule struct{ left, right, id int32 }
+
+// rulesPerTask is how many are looked up on one goroutine. Those lookups are most of a large vocabulary's loading.
+const rulesPerTask = 8192
+
 func (t *Tokenizer) rankByMerges(merges []string) error {
+	rules := make([]rule, len(merges))
+	var tasks sync.WaitGroup
+	for first := 0; first < len(merges); first += rulesPerTask {
+		tasks.Go(func() { t.lookUp(rules[first:min(first+rulesPerTask, len(rules))], merges[first:]) })
+	}
 	t.merges = make(map[uint64]merge, len(merges))
-	var both []byte
-	for rank, rule := range merges {
-		left, right, _ := strings.Cut(rule, " ")
-		if left == "" || right == "" {
-			return fmt.Errorf("merge %d reads %.40q, and not two tokens with a space between them", rank, rule)
+	tasks.Wait()
+	for rank, r := range rules {
+		if left, right, _ := strings.Cut(merges[rank], " "); left == "" || right == "" {
+			return fmt.Errorf("merge %d reads %.40q, and not two tokens with a space between them", rank, merges[rank])
 		}
+		if r.id != None {
+			t.merges[pair(r.left, r.right)] = merge{uint32(rank), r.id}
+		}
+	}
+	return nil
+}
+
+// lookUp fills in rules. A merge that makes anything but a normal token makes None, lest it spell a control token.
+func (t *Tokenizer) lookUp(rules []rule, merges []string) {
+	var both []byte
+	for i := range rules {
+		left, right, _ := strings.Cut(merges[i], " ")
 		both = t.appendBytes(both[:0], left)
 		middle := len(both)
 		both = t.appendBytes(both, right)
 		leftID, hasLeft := t.normal[string(both[:middle])]
 		rightID, hasRight := t.normal[string(both[middle:])]
-		// A merge that makes anything but a normal token is left out, lest it spell a control token.
-		if id, ok := t.normal[string(both)]; ok && hasLeft && hasRight {
-			t.merges[pair(leftID, rightID)] = merge{uint32(rank), id}
+		id, ok := t.normal[string(both)]
+		if !ok || !hasLeft || !hasRight {
+			id = None
 		}
+		rules[i] = rule{leftID, rightID, id}
 	}
-	return nil
 }
 
 // rankByScore maps each score to an integer that falls as the score rises.
