@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/lockstep/lockstep/internal/file/manifest"
 	"github.com/lockstep/lockstep/internal/file/mapped"
 )
@@ -26,7 +28,7 @@ func (m *Model) StartHashing() *Hashing {
 	h := &Hashing{m, map[*Matrix]*ledger{}}
 	m.describe(func(x *Matrix) (none manifest.Digest) {
 		if h.ledgers[x] == nil {
-			l := &ledger{rows: x.Rows, rowBytes: x.RowBytes(), leaves: make([]manifest.Digest, (x.Rows+LeafRows-1)/LeafRows)}
+			l := &ledger{rows: x.Rows, rowBytes: x.RowBytes(), leaves: make([]leafHash, (x.Rows+LeafRows-1)/LeafRows)}
 			if slices.Contains(m.tables(), x) {
 				l.checksums = make([]uint64, x.Rows)
 			}
@@ -55,13 +57,16 @@ func (h *Hashing) Finish(ctx context.Context, threads int) (string, error) {
 	return h.model.describe(func(x *Matrix) manifest.Digest { return h.ledgers[x].digest() }).Hash(), nil
 }
 
+// leafHash is the XXH3 of a leaf. A load reads gigabytes a second on each thread, so a cryptographic hash would double its time.
+type leafHash [16]byte
+
 // ledger is what is known of one matrix's rows.
 type ledger struct {
 	rows, rowBytes int
 
 	lock      sync.RWMutex
-	leaves    []manifest.Digest // zero until it is read
-	checksums []uint64          // of each row of a table, so that reading one does not cost a leaf
+	leaves    []leafHash // zero until it is read
+	checksums []uint64   // of each row of a table, so that reading one does not cost a leaf
 }
 
 var checksumSeed = maphash.MakeSeed()
@@ -90,17 +95,17 @@ func (h hashed) ReadRows(dst []byte, first int) error {
 
 // enterLeaf reports whether a whole leaf is new, or as it was.
 func (l *ledger) enterLeaf(rows []byte, first int) bool {
-	digest := manifest.Sum(rows)
+	hash := leafHash(xxh3.Hash128(rows).Bytes())
 	var checksums [LeafRows]uint64
 	for i := 0; l.checksums != nil && i < len(rows)/l.rowBytes; i++ {
 		checksums[i] = maphash.Bytes(checksumSeed, rows[i*l.rowBytes:][:l.rowBytes])
 	}
 	l.lock.Lock()
 	defer l.lock.Unlock()
-	if known := l.leaves[first/LeafRows]; known != (manifest.Digest{}) {
-		return known == digest
+	if known := l.leaves[first/LeafRows]; known != (leafHash{}) {
+		return known == hash
 	}
-	if l.leaves[first/LeafRows] = digest; l.checksums != nil {
+	if l.leaves[first/LeafRows] = hash; l.checksums != nil {
 		copy(l.checksums[first:], checksums[:])
 	}
 	return true
@@ -122,12 +127,12 @@ func (l *ledger) checkRows(rows []byte, first int) bool {
 func (l *ledger) has(leaf int) bool {
 	l.lock.RLock()
 	defer l.lock.RUnlock()
-	return l.leaves[leaf] != manifest.Digest{}
+	return l.leaves[leaf] != leafHash{}
 }
 
 // complete reads the leaves that are missing. It does not clean them, since a bad row of a table fails only when it is used.
 func (l *ledger) complete(ctx context.Context, x *Matrix, threads int) error {
-	if !slices.Contains(l.leaves, manifest.Digest{}) {
+	if !slices.Contains(l.leaves, leafHash{}) {
 		return nil
 	}
 	errs := make([]error, threads)
@@ -147,7 +152,7 @@ func (l *ledger) complete(ctx context.Context, x *Matrix, threads int) error {
 }
 
 func (l *ledger) digest() manifest.Digest {
-	all := make([]byte, 0, len(l.leaves)*len(manifest.Digest{}))
+	all := make([]byte, 0, len(l.leaves)*len(leafHash{}))
 	for i := range l.leaves {
 		all = append(all, l.leaves[i][:]...)
 	}

@@ -53,22 +53,22 @@ func eachField(v reflect.Value, path string, visit func(path string, field refle
 // Receipts hold these, so they never change.
 func TestHashesArePinned(t *testing.T) {
 	pinned := map[string]string{
-		"gemma2":     "fc99234535902dacc6d085ddb00621206f66954ea1620ca0f8424c495f029a8b",
-		"gemma3":     "0f07a91f5df5a7a2740c613827657da782e230b1d2a889409235a38abda773a8",
-		"gemma4":     "70a9d6d0d67290edeca74e6d10e40c13fc85619bb7922db72248497e64c0aadc",
-		"gpt-oss":    "65f18c4bf0e35d34ffb6011dba29831b51f44efb4e35b42871fcadb397b6dd52",
-		"granite":    "81c2be8a7244f292e2440c11304734b35b1cd1df664192e1ba63046ab22e2720",
-		"granitemoe": "a9532866dd81e689739f5002441baa456b9a11ab3e527cbffdec4849bf771bbd",
-		"lfm2":       "ecea81c96e9c2b286eee10d7fa2284c60db2775ecd5c86fb0a5a93be39adcde0",
-		"llama":      "a7ff7d00d93dabf861662cf98771024f93d9d6b307afa359792a07e41d0b90f2",
-		"mistral3":   "a7ff7d00d93dabf861662cf98771024f93d9d6b307afa359792a07e41d0b90f2",
-		"phi3":       "0f6e3685863126d9003d7a2f6e28bec78571790ecad1ff88e9b389e9ff1f9a87",
-		"qwen2":      "f7bb468e05df63b489bbf1ab3b885e7e2b18b97665c5cc30c4b7a787f5428713",
-		"qwen3":      "5355c4a0e4abab980f87ad1ef53b38a3ae2bcfa1fb6dcf7034222cfa25c62e95",
-		"qwen35":     "c6fd8d6d859663dbd19e4a3abf6517e822b286a88241ed71e98b4eef6980bcbc",
-		"qwen35moe":  "fb077533f950c05ff555804dd9885dba3e2e91024c422fb71583245e6bcfc2e2",
-		"qwen3moe":   "d196cc2cc17bcb1ff173723c8c25735b979878e2262e50d222b6f67b232c7775",
-		"smollm3":    "0530f97b90bdae6cd0d3f0ee6fa39a036dd6f28fb255674ca2fb8cc450a55705",
+		"gemma2":     "2899aad659178ac645894652a186618d6e898c6955f9f499d286616554da3a25",
+		"gemma3":     "aedebd68d6df4002e232a279747ebeefcc2a2917d649fcf59c20ebe3f7a385a6",
+		"gemma4":     "403a67428f4c89900111ee6f69db4c697db08df5cbd675702801d94b3e30f281",
+		"gpt-oss":    "8c00209310667c9f48f28a3882206095b7837118160ed21a8d7f91e5c5fdf450",
+		"granite":    "f98d6c41ee5c3ef33ac905c411a04c57a25ef6d48d70bb844d595af256da11f3",
+		"granitemoe": "e40777e5de26b2a3e3b8fbbb9f2b700469d00c21f7020fb7623166fca77b4179",
+		"lfm2":       "de3ad6b1996c385d419f87a94fb302b98fa4f4ef74de4e1bfae6f6fc98c8d0e1",
+		"llama":      "e006465cbc0743d6fe357910ed276e57dbfbd71357f551eb567fa7e64360919b",
+		"mistral3":   "e006465cbc0743d6fe357910ed276e57dbfbd71357f551eb567fa7e64360919b",
+		"phi3":       "c57d4ef933180e3e91a4e85fd99f01edaa58cd0326e0a61a6f8a2f021dae229f",
+		"qwen2":      "a9fecb8527268429a6968973c974d7ed02db28584c0d9acfe6d83f0b4718f85e",
+		"qwen3":      "ce26e0467598b1e540a075106f6a9f2992b13041f8b7a5cdcfc0d13a6ebb0c8e",
+		"qwen35":     "e1f5bfdf128c23a3e061156855da2ab592ab4051e30fb750f8fe9b1027967392",
+		"qwen35moe":  "0e31f955582f9bf5d18e9628bcefb74934426e882561fade5f1dafe4d247ac8c",
+		"qwen3moe":   "5861c1973dfadfc5cf4683f1453300628daa878fa617b797cd80a463e6fe2c6b",
+		"smollm3":    "6a0e83d07aa47db7cef0c8b7672d7ecb69d95b1a067499c9d60d5d090a7c087c",
 	}
 	for _, architecture := range slices.Sorted(maps.Keys(model.Families)) {
 		assert.Equal(t, pinned[architecture], hash(t, small(architecture, quant.Q8_0, false)), architecture)

@@ -59,11 +59,11 @@ func TestTheIdentityFollowsTheModelAndNothingElse(t *testing.T) {
 	want := identityOf(t, Config{Model: path})
 	// Receipts hold these, so they never change.
 	assert.Equal(t, Identity{
-		Weights:   "efa476dcc7a170382d10b8b604d866e6ff2a9590bcff5d837e65a2d2cccbf67d",
-		Tokenizer: "7c3c1b62a7c2f3dd9cd03d2715af101e9953f78896d1f50626b0ce148e298e16",
-		Template:  "1764758c2bfed7bc2bc52a6f196c923204507e476811e70cd538cc9d7ae3981e",
+		Weights:   "cfcb6604fdc3463041fbbee8a36107bd0493559d10d880b4975248d42ed97c46",
+		Tokenizer: "21fa60b66ee45fb2b8d769f8451331a82466886bbfcad74b36a1603acaaef540",
+		Template:  "c4798c28bafeb00de7f06b496f09573ae79381732bd7fa50ea6e9936310978e5",
 	}, want)
-	assert.Equal(t, "93ea7e5b4a8475a490b9561deba90ab6534ad5d32befa1af34f70c406cceeabc", want.Hash())
+	assert.Equal(t, "827dbaefb04800ab29cb1b8b6070d4a4424f88a50da204be26147bad98009470", want.Hash())
 
 	templateFile := func(text string) string {
 		path := filepath.Join(t.TempDir(), "t.jinja")

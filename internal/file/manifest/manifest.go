@@ -4,38 +4,22 @@
 package manifest
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
-	"sync"
-
-	"lukechampine.com/blake3"
 )
 
-// Digest is a BLAKE3 hash.
-type Digest [32]byte
+// Digest is a SHA-256 hash.
+type Digest [sha256.Size]byte
 
 func (d Digest) String() string { return hex.EncodeToString(d[:]) }
 
-// serialBytes is the most that the library hashes without goroutines of its own, which would leave the caller's cache.
-const serialBytes = 64 << 10
-
-var hashers = sync.Pool{New: func() any { return blake3.New(len(Digest{}), nil) }}
-
-// Sum hashes data on the calling thread.
-func Sum(data []byte) (d Digest) {
-	h := hashers.Get().(*blake3.Hasher)
-	defer hashers.Put(h)
-	h.Reset()
-	for piece := range slices.Chunk(data, serialBytes) {
-		_, _ = h.Write(piece) // it cannot fail
-	}
-	h.Sum(d[:0])
-	return d
-}
+// Sum hashes data.
+func Sum(data []byte) Digest { return sha256.Sum256(data) }
 
 // Manifest is lines of a name and a value. A value that is zero or empty has
 // no line, so a setting that is added later leaves older models' hashes alone.

@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"golang.org/x/text/unicode/norm"
@@ -57,12 +58,14 @@ func (t *Tokenizer) Hash() string {
 
 // mergedPairs lists the left and right ids of the merges that can happen, the first merging first.
 func (t *Tokenizer) mergedPairs() []uint32 {
-	var byRank [][]uint32
+	const unused = math.MaxUint32
+	ids := make([]uint32, 0, 2*len(t.merges))
 	for both, m := range t.merges {
-		for len(byRank) <= int(m.rank) {
-			byRank = append(byRank, nil)
+		at := 2 * int(m.rank)
+		for len(ids) <= at {
+			ids = append(ids, unused, unused)
 		}
-		byRank[m.rank] = []uint32{uint32(both >> 32), uint32(both)}
+		ids[at], ids[at+1] = uint32(both>>32), uint32(both)
 	}
-	return slices.Concat(byRank...)
+	return slices.DeleteFunc(ids, func(id uint32) bool { return id == unused })
 }
