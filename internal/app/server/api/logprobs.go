@@ -36,11 +36,16 @@ func newLogprob(vocabulary *turn.Tokenizer, id int32, value float64) logprob {
 	if !vocabulary.IsSilent(id) {
 		piece = vocabulary.Piece(id)
 	}
-	entry := logprob{ID: id, Token: Spell(piece), Bytes: make([]int, len(piece)), Logprob: value}
-	for i, b := range piece {
-		entry.Bytes[i] = int(b)
+	return logprob{ID: id, Token: Spell(piece), Bytes: ByteValues(piece), Logprob: value}
+}
+
+// ByteValues keeps JSON from writing bytes in base64.
+func ByteValues(text []byte) []int {
+	values := make([]int, len(text))
+	for i, b := range text {
+		values[i] = int(b)
 	}
-	return entry
+	return values
 }
 
 // Spell writes a token that is part of a character as OpenAI does: bytes:\xf0\x9f.

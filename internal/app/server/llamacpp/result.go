@@ -137,11 +137,11 @@ type logprob struct {
 func probabilities(vocabulary *turn.Tokenizer, tokens ...turn.Token) []logprob {
 	list := make([]logprob, len(tokens))
 	for i, token := range tokens {
-		list[i] = logprob{ID: token.ID, Token: token.Text, Bytes: numbers([]byte(token.Text)), Logprob: token.Logprob}
+		list[i] = logprob{ID: token.ID, Token: token.Text, Bytes: api.ByteValues([]byte(token.Text)), Logprob: token.Logprob}
 		for _, top := range token.Top {
 			text := vocabulary.Piece(top.Token)
 			list[i].Top = append(list[i].Top,
-				logprob{ID: top.Token, Token: strings.ToValidUTF8(string(text), ""), Bytes: numbers(text), Logprob: top.Value})
+				logprob{ID: top.Token, Token: strings.ToValidUTF8(string(text), ""), Bytes: api.ByteValues(text), Logprob: top.Value})
 		}
 	}
 	return list

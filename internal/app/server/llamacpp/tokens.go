@@ -86,7 +86,7 @@ func tokenize(x *api.Exchange) error {
 		for i, id := range ids {
 			text := vocabulary.Piece(id)
 			if pieces[i] = (piece{id, string(text)}); !utf8.Valid(text) {
-				pieces[i].Piece = numbers(text)
+				pieces[i].Piece = api.ByteValues(text)
 			}
 		}
 		return x.SendJSON(object{"tokens": pieces})
@@ -99,15 +99,6 @@ type piece struct {
 }
 
 var oneModel = api.Ignored("this server has one model")
-
-// numbers keeps JSON from writing bytes in base64.
-func numbers(text []byte) []int {
-	list := make([]int, len(text))
-	for i, b := range text {
-		list[i] = int(b)
-	}
-	return list
-}
 
 func checkIDs(vocabulary *turn.Tokenizer, field string, ids []int32) error {
 	for _, id := range ids {
